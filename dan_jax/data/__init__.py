@@ -1,0 +1,1 @@
+"""Sequences, and the files they come from."""

@@ -1,0 +1,107 @@
+"""The one sequence type. Boxes are corners in pixels; frames keep the numbers that their file gave them."""
+
+import dataclasses
+from collections.abc import Iterable, Iterator
+from typing import Any, Protocol, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+
+@dataclasses.dataclass(frozen=True)
+class Boxes:
+    """A table of boxes, in frame order: detections, labels or tracks."""
+
+    frames: np.ndarray  # (n,) int64
+    corners: np.ndarray  # (n, 4) float64: x1, y1, x2, y2
+    scores: np.ndarray  # (n,) float64, 1 where unknown
+    ids: np.ndarray  # (n,) int64, -1 where unknown
+    classes: np.ndarray  # (n,) int64, -1 where unknown
+    visibility: np.ndarray  # (n,) float64 from 0 to 1, 1 where unknown
+
+    @classmethod
+    def of(
+        cls,
+        frames: ArrayLike,
+        corners: ArrayLike,
+        scores: ArrayLike = 1.0,
+        ids: ArrayLike = -1,
+        classes: ArrayLike = -1,
+        visibility: ArrayLike = 1.0,
+    ) -> Self:
+        """Builds a table from columns in any row order. A single value fills its column."""
+        corners = np.asarray(corners, np.float64).reshape(-1, 4)
+
+        def column(values: ArrayLike, dtype: type) -> np.ndarray:
+            return np.broadcast_to(np.asarray(values, dtype), len(corners))
+
+        table = cls(
+            column(frames, np.int64),
+            corners,
+            column(scores, np.float64),
+            column(ids, np.int64),
+            column(classes, np.int64),
+            column(visibility, np.float64),
+        )
+        return table[np.argsort(table.frames, kind="stable")]
+
+    @classmethod
+    def join(cls, tables: Iterable["Boxes"]) -> Self:
+        """All the rows of several tables."""
+        columns = zip(*(vars(table).values() for table in (cls.of([], []), *tables)), strict=True)
+        return cls.of(*map(np.concatenate, columns))
+
+    def __len__(self) -> int:
+        return len(self.frames)
+
+    def __getitem__(self, rows: slice | np.ndarray) -> Self:
+        return type(self)(*(column[rows] for column in vars(self).values()))
+
+    def replace(self, **columns: Any) -> Self:
+        return dataclasses.replace(self, **columns)
+
+    def rows(self, start: int, stop: int | None = None) -> slice:
+        """The rows of frame `start`, or of the frames from `start` up to `stop`."""
+        return slice(*np.searchsorted(self.frames, [start, start + 1 if stop is None else stop]).tolist())
+
+    def by_frame(self) -> Iterator[tuple[int, slice]]:
+        """Each frame that has boxes, with its rows."""
+        frames, starts, counts = np.unique(self.frames, return_index=True, return_counts=True)
+        for frame, start, count in zip(frames.tolist(), starts.tolist(), counts.tolist(), strict=True):
+            yield frame, slice(start, start + count)
+
+
+class Images(Protocol):
+    """A sequence's pictures by frame number, as (height, width, 3) RGB bytes."""
+
+    def read(self, frames: Iterable[int], size: tuple[int, int] | None = None) -> Iterator[np.ndarray]:
+        """Yields the pictures of ascending `frames`, resized to (width, height) if `size` is given."""
+        ...
+
+
+@dataclasses.dataclass(frozen=True)
+class Sequence:
+    """One video's detections, with whatever else is known of it."""
+
+    name: str
+    frames: range
+    detections: Boxes
+    truth: Boxes | None = None  # The objects to track.
+    ignored: Boxes | None = None  # Labels that are not to be tracked: distractors and unlabelled regions.
+    frame_rate: float | None = None
+    size: tuple[int, int] | None = None  # Width and height. Known whenever there are images.
+    images: Images | None = None
+
+    def replace(self, **fields: Any) -> Self:
+        return dataclasses.replace(self, **fields)
+
+    def clip(self, frames: range) -> Self:
+        """The part of the sequence in `frames`, with frame numbers unchanged."""
+        tables = {name: table for name, table in vars(self).items() if isinstance(table, Boxes)}
+        parts = {name: table[table.rows(frames.start, frames.stop)] for name, table in tables.items()}
+        return self.replace(frames=frames, **parts)
+
+    def halves(self) -> tuple[Self, Self]:
+        """The usual split: the first N // 2 + 1 frames to train on, and the rest to score."""
+        middle = len(self.frames) // 2 + 1
+        return self.clip(self.frames[:middle]), self.clip(self.frames[middle:])

@@ -1,0 +1,1 @@
+"""Tracking as a network flow with learned costs."""

@@ -1,0 +1,1 @@
+"""Tables, pages and films of results."""

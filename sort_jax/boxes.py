@@ -1,0 +1,26 @@
+"""Box geometry on corners (x1, y1, x2, y2), for NumPy and JAX arrays alike."""
+
+from typing import TypeVar
+
+import jax
+import numpy as np
+
+Array = TypeVar("Array", np.ndarray, jax.Array)
+
+
+def area(boxes: Array) -> Array:
+    return (boxes[..., 2] - boxes[..., 0]) * (boxes[..., 3] - boxes[..., 1])
+
+
+def intersection(a: Array, b: Array) -> Array:
+    """The area that boxes share. Leading axes broadcast: pass `a[:, None]` and `b` for all pairs."""
+    xp = a.__array_namespace__()
+    width = xp.minimum(a[..., 2], b[..., 2]) - xp.maximum(a[..., 0], b[..., 0])
+    height = xp.minimum(a[..., 3], b[..., 3]) - xp.maximum(a[..., 1], b[..., 1])
+    return xp.maximum(width, 0) * xp.maximum(height, 0)
+
+
+def iou(a: Array, b: Array) -> Array:
+    """Intersection over union, 0 for empty boxes. Leading axes broadcast, as in `intersection`."""
+    shared = intersection(a, b)
+    return shared / a.__array_namespace__().maximum(area(a) + area(b) - shared, 1e-30)
