@@ -1,0 +1,36 @@
+"""Batches for the loop. Example i of step s depends on the seed, s and i alone.
+
+So the step number is the whole data position, and any number of hosts and devices see the same batches.
+"""
+
+from collections.abc import Callable
+
+import grain
+import jax
+import numpy as np
+from ml_collections import ConfigDict
+
+from dan_jax.errors import InputError
+from dan_jax.training.task import Batch
+
+
+def batches(
+    example: Callable[[np.random.Generator], Batch], train: ConfigDict, start: int = 0
+) -> grain.IterDataset:
+    """This host's share of each batch from step `start`, shaped (devices, accumulation, examples, ...)."""
+    parts = jax.device_count() * train.accumulation
+    if train.batch_size % parts:
+        raise InputError(
+            f"config.train.batch_size is {train.batch_size}; it must be a multiple of {parts} "
+            f"({jax.device_count()} devices x {train.accumulation} accumulation)"
+        )
+    shape = (jax.local_device_count(), train.accumulation, train.batch_size // parts)
+    mine = np.split(np.arange(train.batch_size), jax.process_count())[jax.process_index()].tolist()
+    seed = train.seed
+
+    def batch(step: int) -> Batch:
+        examples = [example(np.random.default_rng([seed, step, index])) for index in mine]
+        return jax.tree.map(lambda *rows: np.reshape(rows, shape + np.shape(rows[0])), *examples)
+
+    options = grain.ReadOptions(num_threads=train.threads, prefetch_buffer_size=2 * train.threads)
+    return grain.MapDataset.range(start, train.steps).map(batch).to_iter_dataset(options)
