@@ -1,0 +1,13 @@
+#!/usr/bin/env bash
+# Sourced by demo.sh and test.sh: installs the checkout with the extras in $1 into .venv, and activates it.
+cd "$(dirname "${BASH_SOURCE[0]}")/.." || exit
+python=${PYTHON:-python3}
+"$python" -c 'import sys; sys.exit(sys.version_info < (3, 11))' || {
+  echo "dan_jax needs Python 3.11 or newer; set PYTHON to its path" >&2
+  exit 1
+}
+venv=${VENV:-.venv}
+[[ -x $venv/bin/pip ]] || "$python" -m venv "$venv"
+source "$venv/bin/activate"
+# Compiling every module of every library takes longer than the rest of the installation.
+pip install --quiet --disable-pip-version-check --no-compile --editable ".$1"
