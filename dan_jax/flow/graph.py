@@ -1,0 +1,129 @@
+"""The flow graph and its true flow. A node is a detection or a tracklet, known only by its index."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dan_jax.data.sequence import Boxes
+from sort_jax.boxes import iou
+
+
+class Flow(NamedTuple):
+    """A value for every variable of a graph: its flow, its cost or its weight in the loss."""
+
+    link: Any  # (links,)
+    det: Any  # (nodes,)
+    enter: Any  # (nodes,) The paper's "in".
+    leave: Any  # (nodes,) The paper's "out".
+
+
+class Graph(NamedTuple):
+    """A graph padded to a fixed size, for compiled code."""
+
+    sources: Any  # (links,) int32
+    targets: Any  # (links,) int32
+    link_mask: Any  # (links,) bool
+    node_mask: Any  # (nodes,) bool
+
+    @classmethod
+    def padded(cls, sources: np.ndarray, targets: np.ndarray, count: int, nodes: int, links: int) -> "Graph":
+        """A graph of `count` nodes, in room for `nodes` and `links`."""
+        ends = (pad(side.astype(np.int32), links) for side in (sources, targets))
+        return cls(*ends, np.arange(links) < len(sources), np.arange(nodes) < count)  # type: ignore[call-arg]
+
+    @property
+    def mask(self) -> Flow:
+        return Flow(self.link_mask, self.node_mask, self.node_mask, self.node_mask)
+
+
+def pad(rows: np.ndarray, length: int) -> np.ndarray:
+    """Adds rows of zeros up to `length`."""
+    padded = np.zeros((length, *rows.shape[1:]), rows.dtype)
+    padded[: len(rows)] = rows
+    return padded
+
+
+def candidate_pairs(
+    first: np.ndarray,
+    last: np.ndarray,
+    max_gap: int,
+    positions: np.ndarray | None = None,
+    reach: Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray]] | None = None,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Returns the (sources, targets) whose target starts 1 to `max_gap` frames after its source ends.
+
+    To gate without visiting every pair, give `positions`, where each node starts along one axis, and
+    `reach(sources, gaps)`, the lowest and highest position at which each source may be found after
+    that gap. Pairs come in order of source.
+    """
+    frames, frame_of = np.unique(first, return_inverse=True)
+    sources, later = _expand(*(np.searchsorted(frames, last + gap, "right") for gap in (0, max_gap)))
+    if positions is None or reach is None:
+        positions, low, high = np.zeros(len(first)), 0.0, 0.0
+    else:
+        low, high = reach(sources, frames[later] - last[sources])  # type: ignore[assignment]
+    spans, targets = _within(frame_of, positions, later, low, high)
+    return sources[spans], targets
+
+
+def overlapping(boxes: Boxes, others: Boxes) -> tuple[np.ndarray, np.ndarray]:
+    """Returns pairs of rows in the same frame: all that overlap, and some that nearly do."""
+    frames, frame_of = np.unique(np.concatenate([boxes.frames, others.frames]), return_inverse=True)
+    own, other = frame_of[: len(boxes)], frame_of[len(boxes) :]
+    widest = np.zeros(len(frames))
+    np.maximum.at(widest, other, others.corners[:, 2] - others.corners[:, 0])
+    return _within(other, others.corners[:, 0], own, boxes.corners[:, 0] - widest[own], boxes.corners[:, 2])
+
+
+def true_ids(detections: Boxes, truth: Boxes, min_iou: float = 0.5) -> np.ndarray:
+    """Returns each detection's identity, or -1: each true box takes its highest-scoring detection."""
+    rows, labels = overlapping(detections, truth)
+    overlap = iou(detections.corners[rows], truth.corners[labels])
+    seen, labelled = detections.classes[rows], truth.classes[labels]
+    fits = (overlap > min_iou) & ((seen == labelled) | (seen < 0) | (labelled < 0))
+    rows, labels = rows[fits], labels[fits]
+    order = np.lexsort((-overlap[fits], -detections.scores[rows]))
+    label_of: dict[int, int] = {}
+    taken = set()
+    for row, label in zip(rows[order].tolist(), labels[order].tolist(), strict=True):
+        if row not in label_of and label not in taken:
+            label_of[row] = label
+            taken.add(label)
+    ids = np.full(len(detections), -1)
+    ids[list(label_of)] = truth.ids[list(label_of.values())]
+    return ids
+
+
+def true_flow(sources: np.ndarray, targets: np.ndarray, ids: np.ndarray, first: np.ndarray) -> Flow:
+    """Links each node to the next of its identity. Where that pair is no candidate, the path breaks."""
+    order = np.lexsort((first, ids))
+    following = np.full(len(ids), -1)
+    following[order[:-1]] = order[1:]
+    det = ids >= 0
+    link = det[sources] & (ids[sources] == ids[targets]) & (following[sources] == targets)
+    enter, leave = det.copy(), det.copy()
+    enter[targets[link]] = leave[sources[link]] = False
+    return Flow(*(part.astype(np.float32) for part in (link, det, enter, leave)))
+
+
+def _within(
+    groups: np.ndarray, positions: np.ndarray, wanted: np.ndarray, low: Any, high: Any
+) -> tuple[np.ndarray, np.ndarray]:
+    """Pairs each query with the items of its `wanted` group whose position is from `low` to `high`."""
+    limit = np.abs(positions).max(initial=0) + 1
+    keys = groups * (4 * limit) + positions  # One sorted axis, on which groups lie well apart.
+    order = np.argsort(keys, kind="stable")
+    keys, offset = keys[order], wanted * (4 * limit)
+    queries, places = _expand(
+        np.searchsorted(keys, offset + np.clip(low, -limit, limit), "left"),
+        np.searchsorted(keys, offset + np.clip(high, -limit, limit), "right"),
+    )
+    return queries, order[places]
+
+
+def _expand(starts: np.ndarray, stops: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Lists every member of several ranges, after the number of its range."""
+    counts = np.maximum(stops - starts, 0)
+    owners = np.repeat(np.arange(len(counts)), counts)
+    return owners, np.arange(len(owners)) + (starts + counts - np.cumsum(counts))[owners]
