@@ -1,0 +1,57 @@
+"""Fixed slots for a changing number of objects."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from sort_jax.assignment import first
+
+MAX_BOXES = 10_000  # In one frame. The matrices of a frame grow with the square of this.
+
+
+def check_count(boxes: int) -> int:
+    if boxes > MAX_BOXES:
+        raise ValueError(
+            f"a frame has {boxes:,} boxes and the limit is {MAX_BOXES:,}; drop the lowest scores"
+        )
+    return boxes
+
+
+def capacity(count: int) -> int:
+    """The slots for `count` objects: 16, 32, 48, 64, 96, 128, 192... Each size compiles once."""
+    power = max(16, 1 << (int(count) - 1).bit_length())
+    return power * 3 // 4 if power >= 64 and count <= power * 3 // 4 else power
+
+
+def rank(mask: jax.Array) -> jax.Array:
+    """Numbers the true entries 1, 2, 3... and gives the others 0."""
+    return jnp.where(mask, jnp.cumsum(mask, dtype=jnp.int32), 0)
+
+
+def allocate(newcomers: jax.Array, free: jax.Array) -> jax.Array:
+    """The index of the newcomer that each slot receives, or -1. Both arguments are masks."""
+    return jnp.where(free, first(rank(newcomers)[:, None] == rank(free)), -1)
+
+
+def move(array: Any, used: np.ndarray, slots: int) -> np.ndarray:
+    """Copies the `used` slots of the last axis to the front of `slots` zeroed ones."""
+    kept = np.asarray(array)[..., used]
+    return np.pad(kept, [(0, 0)] * (kept.ndim - 1) + [(0, slots - kept.shape[-1])])
+
+
+def pack(*trees: Any) -> Any:
+    """Joins 32-bit arrays into one, bit for bit: a jitted call pays for each array that it takes or returns."""
+    parts = [leaf.ravel().view(np.int32) for leaf in jax.tree.leaves(trees)]
+    return parts[0].__array_namespace__().concat(parts)
+
+
+def unpack(packed: Any, like: Any) -> Any:
+    """Reads arrays with the shapes and types of `like` from the front of `packed`, a JAX or NumPy array."""
+    leaves, structure = jax.tree.flatten(like)
+    arrays, start = [], 0
+    for leaf in leaves:
+        arrays.append(packed[start : start + leaf.size].view(leaf.dtype).reshape(leaf.shape))
+        start += leaf.size
+    return structure.unflatten(arrays)
