@@ -30,7 +30,7 @@ class Checkpoints:
 
     def save(self, state: State) -> None:
         """Starts to write `state` in the background."""
-        self._manager.save(int(state["step"]), args=ocp.args.StandardSave(jax.device_get(state)))
+        self._manager.save(int(state["step"]), args=ocp.args.StandardSave(jax.device_get(state)), force=True)
 
 
 @contextlib.contextmanager

@@ -14,10 +14,8 @@ from dan_jax.errors import InputError
 from dan_jax.training.task import Batch
 
 
-def batches(
-    example: Callable[[np.random.Generator], Batch], train: ConfigDict, start: int = 0
-) -> grain.IterDataset:
-    """This host's share of each batch from step `start`, shaped (devices, accumulation, examples, ...)."""
+def batches(example: Callable[[np.random.Generator], Batch], train: ConfigDict) -> grain.MapDataset:
+    """This host's share of each step's batch, shaped (devices, accumulation, examples, ...)."""
     parts = jax.device_count() * train.accumulation
     if train.batch_size % parts:
         raise InputError(
@@ -32,5 +30,10 @@ def batches(
         examples = [example(np.random.default_rng([seed, step, index])) for index in mine]
         return jax.tree.map(lambda *rows: np.reshape(rows, shape + np.shape(rows[0])), *examples)
 
+    return grain.MapDataset.range(train.steps).map(batch)
+
+
+def prefetch(dataset: grain.MapDataset, train: ConfigDict) -> grain.DatasetIterator:
+    """Iterates over `dataset`, with threads at work on the batches to come."""
     options = grain.ReadOptions(num_threads=train.threads, prefetch_buffer_size=2 * train.threads)
-    return grain.MapDataset.range(start, train.steps).map(batch).to_iter_dataset(options)
+    return iter(dataset.to_iter_dataset(options))

@@ -1,0 +1,98 @@
+"""What a run shows of itself: a progress bar, TensorBoard scalars, and a stop when it diverges."""
+
+import contextlib
+import math
+import time
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+from etils import epath
+from ml_collections import ConfigDict
+
+from dan_jax.errors import InputError
+from dan_jax.progress import progress
+from dan_jax.training import hosts
+from dan_jax.training.task import Metrics
+from dan_jax.training.workdir import staged
+
+Write = Callable[[int, dict[str, float]], None]
+
+
+class Monitor:
+    """Reads each step's metrics one step late, so that the devices always have work queued."""
+
+    def __init__(self, bar: Any, write: Write, train: ConfigDict) -> None:
+        self.latest: dict[str, float] = {}
+        self._bar, self._write = bar, write
+        self._log_every, self._steps = train.log_every, train.steps
+        self._unread: tuple[int, Metrics] | None = None
+        self._unlogged: list[dict[str, float]] = []
+        self._logged_at = time.monotonic()
+
+    def add(self, step: int, metrics: Metrics) -> None:
+        self.catch_up()
+        self._unread = step, metrics
+
+    def catch_up(self) -> None:
+        """Waits for the newest step, and checks that it is sound."""
+        if self._unread is None:
+            return
+        (step, metrics), self._unread = self._unread, None
+        self.latest = {name: float(value) for name, value in metrics.items()}
+        for name in ("loss", "gradient_norm"):
+            if not math.isfinite(self.latest[name]):
+                raise InputError(
+                    f"training diverged: {name} is {self.latest[name]} at step {step}; "
+                    "lower config.train.learning_rate or set config.train.clip_norm, in a new --workdir"
+                )
+        self._unlogged.append(self.latest)
+        self._bar.update()
+        if step % self._log_every == 0 or step == self._steps:
+            self._log(step)
+
+    def report(self, step: int, scores: dict[str, float]) -> None:
+        """Shows the scores on held-out data."""
+        self._write(step, {f"held_out/{name}": value for name, value in scores.items()})
+        hosts.say(
+            f"Step {step}, held out: " + ", ".join(f"{name} {value:.4g}" for name, value in scores.items())
+        )
+
+    def _log(self, step: int) -> None:
+        rows, now = self._unlogged, time.monotonic()
+        means = {name: float(np.mean([row[name] for row in rows])) for name in rows[0] if "vote/" not in name}
+        means["steps_per_second"] = len(rows) / max(now - self._logged_at, 1e-9)
+        self._write(step, {f"train/{name}": value for name, value in means.items()})
+        self._bar.set_postfix(loss=means["loss"], refresh=False)
+        self._unlogged, self._logged_at = [], now
+
+
+@contextlib.contextmanager
+def open_monitor(workdir: epath.Path | None, train: ConfigDict, start: int) -> Iterator[Monitor]:
+    quiet = None if hosts.is_first() else True
+    with (
+        progress(desc="Training", unit="step", initial=start, total=train.steps, disable=quiet) as bar,
+        _open_tensorboard(workdir, start) as write,
+    ):
+        yield Monitor(bar, write, train)
+
+
+@contextlib.contextmanager
+def _open_tensorboard(workdir: epath.Path | None, start: int) -> Iterator[Write]:
+    if workdir is None or not hosts.is_first():
+        yield lambda step, scalars: None
+        return
+    from tensorboardX import SummaryWriter
+
+    # Purging hides what a killed run logged after its last checkpoint.
+    with (
+        staged(workdir / "tensorboard") as (folder, upload),
+        SummaryWriter(str(folder), purge_step=start + 1, flush_secs=5) as writer,
+    ):
+
+        def write(step: int, scalars: dict[str, float]) -> None:
+            for name, value in scalars.items():
+                writer.add_scalar(name, value, step)
+            upload()
+
+        yield write

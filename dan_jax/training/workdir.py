@@ -1,0 +1,99 @@
+"""A run's folder, local or in a bucket, and the config that it belongs to."""
+
+import contextlib
+import json
+import pathlib
+import tempfile
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from etils import epath
+from ml_collections import ConfigDict
+
+from dan_jax.data.archive import WEIGHTS_NAME
+from dan_jax.data.atomic import replacing
+from dan_jax.errors import InputError
+from dan_jax.training import hosts, settings
+
+FORMAT_VERSION = 1  # Of the folder and its checkpoints.
+CONFIG_NAME = "config.json"
+
+
+@contextlib.contextmanager
+def claimed(folder: epath.Path, config: ConfigDict, data_dir: str | None) -> Iterator[None]:
+    """Records the config in a new folder, and refuses a folder that belongs to another run."""
+    record = folder / CONFIG_NAME
+    data_dir = data_dir and str(epath.Path(data_dir).resolve())
+    run = {"format_version": FORMAT_VERSION, "data_dir": data_dir, "config": json.loads(config.to_json())}
+    # One host looks and writes, so that none finds another's files half made.
+    [conflict] = hosts.share(lambda _: _conflict(record, run) or _write(record, run), [folder])
+    if conflict:
+        raise InputError(f"{folder}: {conflict}")
+    try:
+        yield
+    finally:
+        # A run that failed before it made anything must not stand in the way of the corrected command.
+        if hosts.is_first() and [path.name for path in folder.iterdir()] == [CONFIG_NAME]:
+            record.unlink()
+
+
+@contextlib.contextmanager
+def staged(folder: epath.Path) -> Iterator[tuple[pathlib.Path, Callable[[], None]]]:
+    """Yields a local folder to write in and a function that uploads it, which also runs at the end.
+
+    A local `folder` is its own stage.
+    """
+    if "://" not in str(folder):
+        yield pathlib.Path(folder), lambda: None
+        return
+    with tempfile.TemporaryDirectory() as name:
+        stage = pathlib.Path(name)
+
+        def upload() -> None:
+            for file in filter(pathlib.Path.is_file, stage.rglob("*")):
+                target = folder / file.relative_to(stage).as_posix()
+                target.parent.mkdir(parents=True, exist_ok=True)
+                target.write_bytes(file.read_bytes())
+
+        yield stage, upload
+        upload()
+
+
+def _conflict(record: epath.Path, run: dict[str, Any]) -> str | None:
+    if not record.exists():
+        used = any((record.parent / name).exists() for name in ("checkpoints", WEIGHTS_NAME))
+        return f"holds a run with no {CONFIG_NAME}; choose another --workdir" if used else None
+    try:
+        stored = dict(_flatten(json.loads(record.read_bytes())))
+    except ValueError:
+        stored = {}
+    if stored.get("format_version") != FORMAT_VERSION:
+        return f"its {CONFIG_NAME} is not from this version of dan_jax; choose another --workdir"
+    asked = dict(_flatten(run))
+    free = tuple(f"config.train.{name}" for name in settings.OPERATIONAL)
+    changes = [
+        f"{name}={stored.get(name)!r} (now {asked.get(name)!r})"
+        for name in stored | asked
+        if stored.get(name) != asked.get(name) and not name.startswith(free)
+    ]
+    if changes:
+        more = f" and {len(changes) - 3} more" if len(changes) > 3 else ""
+        return f"holds a run with {', '.join(changes[:3])}{more}; use its settings or another --workdir"
+    return None
+
+
+def _write(record: epath.Path, run: dict[str, Any]) -> str | None:
+    try:
+        with staged(record.parent) as (folder, _), replacing(folder / CONFIG_NAME) as draft:
+            draft.write_text(json.dumps(run, indent=2))
+    except OSError as error:
+        return f"cannot be written to ({error.strerror}); choose another --workdir"
+    return None
+
+
+def _flatten(value: Any, name: str = "") -> Iterator[tuple[str, Any]]:
+    if isinstance(value, dict):
+        for key, child in value.items():
+            yield from _flatten(child, f"{name}.{key}" if name else key)
+    else:
+        yield name, value
