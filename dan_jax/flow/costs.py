@@ -1,0 +1,101 @@
+"""The paper's graph between single detections, its features, and the costs that are learned on them."""
+
+import dataclasses
+from typing import Any, NamedTuple
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from dan_jax.data.sequence import Boxes
+from dan_jax.flow.graph import Flow, candidate_pairs
+from sort_jax.boxes import iou
+
+LINK_FEATURES = ("iou", "skipped", "source_score", "target_score", *"xywh", *(f"|{side}|" for side in "xywh"))
+_SKIPPED_UNIT = 4  # Frames. It keeps that feature on the scale of the others.
+
+
+@dataclasses.dataclass(frozen=True)
+class Gate:
+    """Which detections may be linked. Distances are between centres, in units of the first box's size."""
+
+    max_gap: int = 4  # Frames.
+    reach: float = 0.75
+    speed: float = 0.5  # What each frame of the gap adds to the reach.
+    growth: float = 2.0  # The largest ratio of heights.
+
+    def pairs(self, boxes: Boxes) -> tuple[np.ndarray, np.ndarray]:
+        centres, sides = _centres_and_sides(boxes.corners)
+        sizes = np.sqrt(sides.prod(1))
+
+        def span(sources: np.ndarray, gaps: np.ndarray, axis: int = 0) -> tuple[np.ndarray, np.ndarray]:
+            radius = sizes[sources] * (self.reach + self.speed * gaps)
+            return centres[sources, axis] - radius, centres[sources, axis] + radius
+
+        sources, targets = candidate_pairs(boxes.frames, boxes.frames, self.max_gap, centres[:, 0], span)
+        top, bottom = span(sources, boxes.frames[targets] - boxes.frames[sources], axis=1)
+        near = (top <= centres[targets, 1]) & (centres[targets, 1] <= bottom)
+        near &= np.abs(np.log(sides[targets, 1] / sides[sources, 1])) <= np.log(self.growth)
+        near &= boxes.classes[sources] == boxes.classes[targets]
+        return sources[near], targets[near]
+
+
+class Features(NamedTuple):
+    link: Any  # (links, features): LINK_FEATURES, then DAN's affinity if it is used.
+    node: Any  # (nodes, features): the score, then DAN's features if they are used.
+
+
+def box_features(boxes: Boxes, sources: np.ndarray, targets: np.ndarray) -> Features:
+    centres, sides = (part.astype(np.float32) for part in _centres_and_sides(boxes.corners))
+    before, after = sides[sources], sides[targets]
+    shift = (centres[targets] - centres[sources]) / (before + after) * 2
+    difference = np.hstack([shift, 2 * np.log(after / before)])
+    overlap = iou(boxes.corners[sources], boxes.corners[targets])
+    skipped = (boxes.frames[targets] - boxes.frames[sources] - 1) / _SKIPPED_UNIT
+    plain = np.stack([overlap, skipped, boxes.scores[sources], boxes.scores[targets]], 1, dtype=np.float32)
+    return Features(
+        np.hstack([plain, difference, np.abs(difference)]), boxes.scores[:, None].astype(np.float32)
+    )
+
+
+class Costs(nn.Module):
+    """In and out are constants, det is linear in the score, and link is an MLP on the pair's features."""
+
+    hidden: tuple[int, ...] = (32, 32)  # () is the paper's "linear", (64,) its "MLP 1" and this its "MLP 2".
+    appearance: bool = False  # Add a network on DAN's features to the det cost: the paper's "Au".
+    affinity: bool = False  # Give DAN's affinity to the link cost.
+
+    @nn.compact
+    def __call__(self, features: Features) -> Flow:
+        link = features.link[:, : len(LINK_FEATURES) + self.affinity]
+        for width in self.hidden:
+            link = nn.relu(nn.Dense(width)(link))
+        det = _output("det", features.node[:, :1])
+        if self.appearance:
+            det += _output("appearance", nn.relu(nn.Dense(16, name="patch")(features.node[:, 1:])))
+        enter, leave = (
+            jnp.full_like(det, self.param(name, nn.initializers.ones, ())) for name in ("in", "out")
+        )
+        return Flow(_output("link", link), det, enter, leave)
+
+
+def hand_made(det: float, gap: float, ends: float) -> dict[str, Any]:
+    """Variables that give `Costs(hidden=())` the paper's baseline.
+
+    det cost = det x score;  link cost = (1 - IoU) + gap x skipped frames;  in cost = out cost = ends.
+    """
+    kernel = np.zeros((len(LINK_FEATURES), 1), np.float32)
+    kernel[:2, 0] = -1, gap * _SKIPPED_UNIT
+    link = {"kernel": kernel, "bias": np.ones(1, np.float32)}
+    score = {"kernel": np.full((1, 1), det, np.float32), "bias": np.zeros(1, np.float32)}
+    return {"params": {"link": link, "det": score, "in": np.float32(ends), "out": np.float32(ends)}}
+
+
+def _output(name: str, inputs: jax.Array) -> jax.Array:
+    # Costs that start at zero leave the flow fractional, where the layer's gradient is largest.
+    return nn.Dense(1, name=name, kernel_init=nn.initializers.zeros)(inputs)[:, 0]
+
+
+def _centres_and_sides(corners: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    return (corners[:, :2] + corners[:, 2:]) / 2, corners[:, 2:] - corners[:, :2]
