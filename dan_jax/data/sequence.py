@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Iterable, Iterator
-from typing import Any, Protocol, Self
+from typing import Any, Literal, Protocol, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -91,6 +91,9 @@ class Sequence:
     frame_rate: float | None = None
     size: tuple[int, int] | None = None  # Width and height. Known whenever there are images.
     images: Images | None = None
+    rules: Literal["MOT17", "MOT20", "KITTI"] = "MOT17"  # Whose file format and scoring rules apply.
+    class_names: tuple[str, ...] = ()  # By class number, where the files name their classes.
+    open_ended: bool = False  # Nothing stated the length, so the video may go on past `frames`.
 
     def replace(self, **fields: Any) -> Self:
         return dataclasses.replace(self, **fields)

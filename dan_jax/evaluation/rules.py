@@ -1,0 +1,91 @@
+"""What each benchmark leaves out before it scores, and how classes are kept apart."""
+
+import warnings
+
+import numpy as np
+
+from dan_jax.data import kitti, motchallenge
+from dan_jax.data.sequence import Boxes, Sequence
+from dan_jax.errors import InputError
+from dan_jax.evaluation.matching import EPSILON, match_frames, overlapping
+from sort_jax.boxes import area, intersection
+
+ALL_CLASSES = "all"
+_KITTI_CLASSES = {"car": (kitti.CAR, kitti.VAN), "pedestrian": (kitti.PEDESTRIAN, kitti.SITTING_PERSON)}
+_KITTI_MIN_HEIGHT = 25
+
+
+def uses_classes(sequences: list[Sequence], tracks: list[Boxes]) -> bool:
+    """Whether classes are scored apart. A slip in numbering them must never pass for a score of 0."""
+    if any(sequence.rules == "KITTI" for sequence in sequences):
+        return True
+    true_classes, tracked_classes = set(), set()
+    for sequence, boxes in zip(sequences, tracks, strict=True):
+        true_classes |= set(_named_classes(sequence, _truth(sequence)))
+        tracked_classes |= set(_named_classes(sequence, boxes))
+    if len(true_classes) > 1 and tracked_classes and not tracked_classes & true_classes - {"-1"}:
+        known = ", ".join(sorted(true_classes)[:5])
+        warnings.warn(
+            f"the results have none of the truth's classes ({known}), so classes are ignored", stacklevel=2
+        )
+        return False
+    return len(true_classes) > 1
+
+
+def scored_parts(
+    sequence: Sequence, tracks: Boxes, by_class: bool, official: bool = True
+) -> dict[str, tuple[Boxes, Boxes]]:
+    """The true and tracked boxes that count, for each class. Only `official` applies the ignore rules."""
+    truth = _truth(sequence)
+    ignored = sequence.ignored if official and sequence.ignored is not None else truth[:0]
+    if sequence.rules == "KITTI":
+        parts = {}
+        for name, (number, lookalike) in _KITTI_CLASSES.items():
+            true, tracked = truth[truth.classes == number], tracks[tracks.classes == number]
+            if official:
+                tracked = tracked[~_ignored_by_kitti(true, tracked, ignored, (number, lookalike))]
+            parts[name] = true, tracked
+        return parts
+    distractors = np.isin(ignored.classes, motchallenge.DISTRACTORS[sequence.rules])
+    if distractors.any():
+        tracks = tracks[~_match_labels(truth, ignored, distractors, tracks)[1]]
+    if not by_class:
+        return {ALL_CLASSES: (truth, tracks)}
+    classes = _named_classes(sequence, truth) | _named_classes(sequence, tracks)
+    return {name: (truth[truth.classes == n], tracks[tracks.classes == n]) for name, n in classes.items()}
+
+
+def _truth(sequence: Sequence) -> Boxes:
+    if sequence.truth is None:
+        raise InputError(f"{sequence.name}: has no ground truth to score against; add gt/gt.txt")
+    return sequence.truth
+
+
+def _named_classes(sequence: Sequence, boxes: Boxes) -> dict[str, int]:
+    names = dict(enumerate(sequence.class_names))
+    return {names.get(number, str(number)): number for number in np.unique(boxes.classes).tolist()}
+
+
+def _match_labels(
+    truth: Boxes, ignored: Boxes, distractors: np.ndarray, tracks: Boxes
+) -> tuple[np.ndarray, np.ndarray]:
+    """Marks the tracked boxes that match any label, and those that match a distractor."""
+    is_distractor = np.append(np.zeros(len(truth), bool), distractors)
+    is_distractor = is_distractor[np.argsort(np.append(truth.frames, ignored.frames), kind="stable")]
+    labels = Boxes.join([truth, ignored])
+    pairs = overlapping(labels, tracks).close()
+    pairs = pairs[match_frames(labels, tracks, pairs, pairs.overlaps)]
+    matched, distracted = np.zeros((2, len(tracks)), bool)
+    matched[pairs.columns] = True
+    distracted[pairs.columns] = is_distractor[pairs.rows]
+    return matched, distracted
+
+
+def _ignored_by_kitti(truth: Boxes, tracks: Boxes, ignored: Boxes, classes: tuple[int, int]) -> np.ndarray:
+    """Marks boxes on an ignored object, and unmatched ones that are small or mostly in a DontCare region."""
+    objects = ignored[np.isin(ignored.classes, classes)]
+    matched, distracted = _match_labels(truth, objects, np.ones(len(objects), bool), tracks)
+    excused = tracks.corners[:, 3] - tracks.corners[:, 1] <= _KITTI_MIN_HEIGHT + EPSILON
+    inside = overlapping(tracks, ignored[ignored.classes == kitti.DONT_CARE], intersection)
+    excused[inside.rows[inside.overlaps / area(tracks.corners[inside.rows]) > 0.5 + EPSILON]] = True
+    return distracted | (excused & ~matched)
