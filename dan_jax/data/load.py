@@ -2,7 +2,7 @@
 
 import os
 import pathlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any, Literal
 
 import numpy as np
@@ -26,16 +26,22 @@ def load_sequences(
     training folder or one of its seqmaps, or boxes in memory.
 
     Args:
-      path: Any of the above. `Sequence` objects pass through.
+      path: Any of the above, or a dict of (detections, truth) by name. `Sequence` objects pass through.
       video: The video file or folder of images of a single sequence.
       images: Whether to look for pictures at all.
       parts: Which of a folder's tables to read. A lone table is taken as the first of them.
     """
     parts = tuple(parts)
+    found: list[tuple[Sequence, pathlib.Path | None]]
     if isinstance(path, Sequence):
         found = [(path, None)]
     elif isinstance(path, list) and path and isinstance(path[0], Sequence):
         found = [(sequence, None) for sequence in path]
+    elif isinstance(path, Mapping) and path and all(map(_is_clip, path.values())):
+        found = [
+            (_assemble(name, dict(zip(parts, clip, strict=False)), Info()), None)
+            for name, clip in path.items()
+        ]
     elif isinstance(path, str | os.PathLike):
         found = _find(pathlib.Path(path), parts)
     else:
@@ -77,6 +83,10 @@ def with_images(sequence: Sequence, path: Path) -> Sequence:
         frames = range(sequence.frames.start, max(sequence.frames.stop, source.last_frame + 1))
         sequence = sequence.replace(frames=frames, open_ended=False)
     return sequence.replace(images=source, size=sequence.size or source.size)
+
+
+def _is_clip(value: Any) -> bool:
+    return isinstance(value, tuple) and len(value) == 2 and not isinstance(value[0], int | float)
 
 
 def _find(path: pathlib.Path, parts: tuple[Part, ...]) -> list[tuple[Sequence, pathlib.Path | None]]:

@@ -33,7 +33,7 @@ BOX_FORMS = (
     ("centre_x", "centre_y", "width", "height"),
     ("left", "top", "width", "height"),
 )
-# The last column is MOT15's world z. Its world x and y stand where later benchmarks have class and visibility.
+# MOT15 has world x, y and z in the last three columns, where later benchmarks have class and visibility.
 MOT_ORDER = ("frame", "id", "left", "top", "width", "height", "score", "class", "visibility", "world_z")
 
 
@@ -67,7 +67,7 @@ def mot_layout(count: int, place: str) -> dict[str, int]:
     """The columns to read from a table of `count` unnamed columns."""
     if count < 6:
         raise InputError(
-            f"{place}: has {count} columns; give at least frame, id, left, top, width, height, or add a header"
+            f"{place}: has {count} columns; give frame, id, left, top, width, height, or add a header"
         )
     return {name: position for position, name in enumerate(MOT_ORDER[:count])}
 

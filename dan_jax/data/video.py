@@ -18,6 +18,8 @@ from dan_jax.data.atomic import replacing
 from dan_jax.data.images import ahead
 from dan_jax.errors import InputError
 
+_BT601 = 6  # FFmpeg's AVCOL_SPC_SMPTE170M.
+
 
 @dataclasses.dataclass(frozen=True)
 class VideoFile:
@@ -112,6 +114,7 @@ def write_video(path: str | os.PathLike[str], pictures: Iterable[np.ndarray], fr
         rate = fractions.Fraction(frame_rate).limit_denominator(1001)
         stream = file.add_stream("libx264", rate, {"preset": "veryfast", "crf": "23"})
         stream.pix_fmt = "yuv420p"
+        stream.codec_context.colorspace = _BT601  # What the conversion from RGB uses. Players would guess.
         for index, picture in enumerate(pictures):
             if index == 0:
                 stream.height, stream.width = picture.shape[:2]

@@ -1,6 +1,6 @@
 """HOTA, CLEAR and the identity metrics, as totals that add up over sequences and classes.
 
-The definitions are those of Luiten et al. (2021), Bernardin and Stiefelhagen (2008) and Ristani et al. (2016).
+They follow Luiten et al. (2021), Bernardin and Stiefelhagen (2008) and Ristani et al. (2016).
 """
 
 import dataclasses
@@ -9,8 +9,9 @@ from typing import Any
 
 import numpy as np
 
+from dan_jax.data.overlaps import overlapping
 from dan_jax.data.sequence import Boxes
-from dan_jax.evaluation.matching import EPSILON, MIN_IOU, best_pairs, match_frames, overlapping
+from dan_jax.evaluation.matching import EPSILON, MIN_IOU, best_pairs, match_frames
 
 ALPHAS = np.arange(0.05, 0.99, 0.05)  # The overlaps at which HOTA is taken.
 
@@ -65,6 +66,14 @@ class Comparison:
         switched = seen_before & (np.diff(couples[chosen], prepend=-1) != 0)
         resumed = seen_before & (np.diff(steps[chosen], prepend=-1) != 1)
         return Matches(pairs.rows, pairs.columns, pairs.overlaps, switched, resumed)
+
+    @property
+    def misses(self) -> Boxes:
+        return self.truth[np.delete(np.arange(len(self.truth)), self.matches.truth_rows)]
+
+    @property
+    def false_alarms(self) -> Boxes:
+        return self.tracks[np.delete(np.arange(len(self.tracks)), self.matches.track_rows)]
 
     def _clear(self) -> Totals:
         matches, lengths = self.matches, self._object_lengths

@@ -5,9 +5,10 @@ import warnings
 import numpy as np
 
 from dan_jax.data import kitti, motchallenge
+from dan_jax.data.overlaps import overlapping
 from dan_jax.data.sequence import Boxes, Sequence
 from dan_jax.errors import InputError
-from dan_jax.evaluation.matching import EPSILON, match_frames, overlapping
+from dan_jax.evaluation.matching import EPSILON, MIN_IOU, match_frames
 from sort_jax.boxes import area, intersection
 
 ALL_CLASSES = "all"
@@ -73,7 +74,8 @@ def _match_labels(
     is_distractor = np.append(np.zeros(len(truth), bool), distractors)
     is_distractor = is_distractor[np.argsort(np.append(truth.frames, ignored.frames), kind="stable")]
     labels = Boxes.join([truth, ignored])
-    pairs = overlapping(labels, tracks).close()
+    pairs = overlapping(labels, tracks)
+    pairs = pairs[pairs.overlaps >= MIN_IOU - EPSILON]
     pairs = pairs[match_frames(labels, tracks, pairs, pairs.overlaps)]
     matched, distracted = np.zeros((2, len(tracks)), bool)
     matched[pairs.columns] = True

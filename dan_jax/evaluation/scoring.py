@@ -1,10 +1,13 @@
 """Scores of tracks against their sequences' truth."""
 
+import json
+import os
 from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
+from dan_jax.data.atomic import replacing
 from dan_jax.data.sequence import Boxes, Sequence
 from dan_jax.errors import InputError
 from dan_jax.evaluation import rules
@@ -38,6 +41,17 @@ def score(sequences: Iterable[Sequence], tracks: Iterable[Boxes], protocol: str 
     if by_class:
         scores["classes"] = {name: _scores(entries) for name, entries in totals.items()}
     return scores
+
+
+def write_scores(path: str | os.PathLike[str], scores: Scores) -> None:
+    with replacing(path) as draft:
+        draft.write_text(json.dumps(scores, indent=1) + "\n")
+
+
+def comparisons(sequence: Sequence, tracks: Boxes) -> dict[str, Comparison]:
+    """The box-by-box matches behind one sequence's official scores, for each class."""
+    parts = rules.scored_parts(sequence, tracks, rules.uses_classes([sequence], [tracks]))
+    return {name: Comparison(*part) for name, part in parts.items()}
 
 
 def _totals(truth: Boxes, tracks: Boxes, protocol: str) -> Totals:

@@ -24,16 +24,15 @@ def summary_rows(scores: Mapping[str, Any], row: str = "pooled") -> dict[str, Ro
 
 
 def sequence_table(scores: Mapping[str, Any], columns: Iterable[str] = COLUMNS) -> str:
-    """One tracker's scores on each sequence, then pooled and averaged; for each class if it has several."""
+    """One tracker's scores on each sequence and over them all, for each class if it has several."""
+    parts = {f"{name}: ": part for name, part in scores.get("classes", {}).items()}
+    if not any(scores["pooled"] == part["pooled"] for part in parts.values()):
+        parts[""] = scores
     rows: dict[str, Row] = {}
-    for prefix, part in {f"{name}: ": part for name, part in scores.get("classes", {}).items()}.items() or [
-        ("", scores)
-    ]:
+    for prefix, part in parts.items():
+        rows |= {prefix + name: row for name, row in part["sequences"].items()}
         if len(part["sequences"]) > 1:
-            rows |= {prefix + name: row for name, row in part["sequences"].items()}
-            rows |= {f"{prefix}(mean)": part["mean"], f"{prefix}(pooled)": part["pooled"]}
-        else:
-            rows |= {prefix + name: row for name, row in part["sequences"].items()}
+            rows |= {f"{prefix}({name})": part[name] for name in ("mean", "pooled")}
     return text_table(rows, columns)
 
 

@@ -1,0 +1,235 @@
+"""The command line's modes as functions, on paths or on arrays.
+
+Each loads its libraries when it is called, so that tracking never waits for training's or the report's.
+"""
+
+import math
+import os
+import pathlib
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING, Any
+
+from dan_jax.data import motchallenge
+from dan_jax.data.atomic import writable
+from dan_jax.data.load import Path, load_sequences
+from dan_jax.data.results import load_results, write_results, write_tracks
+from dan_jax.data.sequence import Boxes, Sequence
+from dan_jax.errors import InputError
+from dan_jax.progress import progress
+
+if TYPE_CHECKING:
+    from dan_jax.evaluation.scoring import Scores
+
+
+def track(
+    input: Any,
+    output: Path | None = None,
+    *,
+    tracker: str = "flow",
+    online: bool = False,
+    video: Path | None = None,
+    frames: bool = True,
+    checkpoint: Path | None = None,
+    keep_boxes: bool = False,
+    min_score: float | None = None,
+    frame_rate: float | None = None,
+) -> Boxes | dict[str, Boxes]:
+    """Turns detections into tracks.
+
+    Args:
+      input: A file, a MOTChallenge or KITTI folder, or boxes in memory: a list with an array of
+        x1, y1, x2, y2[, score[, class]] for each frame from 1, an array of MOTChallenge rows, a DataFrame
+        with named columns, or `Boxes`.
+      output: The file to write, or for a folder of input the folder that gets SEQUENCE.txt.
+      tracker: "flow", "dan" or "sort".
+      online: Use no future frame.
+      video: The video file or folder of images that the boxes came from.
+      frames: Whether to use pictures where there are any.
+      checkpoint: Weights from training or `fit`, in place of the shipped ones.
+      keep_boxes: Return the given boxes untouched, with no smoothing and no filled gaps.
+      min_score: Leave out detections with this score or less.
+      frame_rate: Frames a second, in place of what the files state.
+
+    Returns:
+      The tracks, or for a folder each sequence's tracks by name.
+    """
+    if video is not None and not frames:
+        raise InputError("--video and --noframes contradict each other; give one of them")
+    use_images = frames and (tracker != "sort" or video is not None)
+    sequences = _at_rate(load_sequences(input, video, use_images, ["detections"]), frame_rate)
+    is_folder = len(sequences) > 1 or (isinstance(input, str | os.PathLike) and pathlib.Path(input).is_dir())
+    to_file = not is_folder or (len(sequences) == 1 and str(output).endswith((".txt", ".csv")))
+    if output is not None:
+        _prepare(
+            output if to_file else pathlib.Path(output, f"{sequences[0].name}.txt"), input, video, checkpoint
+        )
+
+    from dan_jax.tracking import track_sequences
+
+    lazily = track_sequences(sequences, tracker, online, checkpoint, keep_boxes, min_score)
+    tracks = _checked(sequences, lazily)
+    results = list(tracks) if output is None or to_file else write_results(output, sequences, tracks)
+    if output is not None and to_file:
+        write_tracks(output, results[0], sequences[0])
+    return (
+        dict(zip((sequence.name for sequence in sequences), results, strict=True))
+        if is_folder
+        else results[0]
+    )
+
+
+def evaluate(truth: Any, results: Any, **options: Any) -> "Scores":
+    """Scores one tracker's results and returns what scores.json holds. The options are those of `compare`."""
+    [scores] = compare(truth, labelled([results]), **options).values()
+    return scores
+
+
+def compare(
+    truth: Any,
+    results: Mapping[str, Any],
+    *,
+    protocol: str = "official",
+    output: Path | None = None,
+    report: Path | None = None,
+    video: Path | None = None,
+) -> dict[str, "Scores"]:
+    """Scores several trackers against one truth.
+
+    Args:
+      truth: A file, a MOTChallenge or KITTI folder, a KITTI seqmap, or a table in memory.
+      results: For each tracker's label: a file, a folder of SEQUENCE.txt, a table, or what `track` returned.
+      protocol: "official" (TrackEval's scores and the benchmarks' ignore rules) or "motmetrics".
+      output: Where to write the scores as JSON. With several trackers, it holds each one's by label.
+      report: Where to write an HTML report.
+      video: Pictures for the report's crops, if the truth's folder has none.
+    """
+    from dan_jax.evaluation.scoring import score, write_scores
+
+    if report is None and str(output).endswith(".html"):
+        output, report = None, output
+    sequences = load_sequences(truth, video, report is not None, ["truth"])
+    if not any(sequence.truth for sequence in sequences):
+        raise InputError(f"{_name(truth, 'truth')}: has no labelled boxes to score against")
+    tracks = {label: load_results(tables, sequences) for label, tables in results.items()}
+    for path in filter(None, (output, report)):
+        _prepare(path, truth, video, *results.values())
+    scores = {label: score(sequences, boxes, protocol) for label, boxes in tracks.items()}
+    if output is not None:
+        write_scores(output, scores if len(scores) > 1 else next(iter(scores.values())))
+    if report is not None:
+        from dan_jax.report.page import write_report
+
+        write_report(report, sequences, tracks, scores)
+    return scores
+
+
+def fit(
+    data_dir: Any,
+    output: Path,
+    *,
+    checkpoint: Path | None = None,
+    frames: bool = True,
+    frame_rate: float | None = None,
+) -> dict[str, "Scores"]:
+    """Adapts the default tracker to labelled clips, and returns held-out scores before and after.
+
+    Args:
+      data_dir: A MOTChallenge or KITTI folder, `Sequence` objects, or a dict that gives each clip's name
+        its detections and its truth, as files or arrays.
+      output: Where to write the weights, for `checkpoint=`.
+      checkpoint: Weights to start from, in place of the shipped ones.
+      frames: Whether to use pictures where there are any.
+      frame_rate: Frames a second, in place of what the files state.
+    """
+    sequences = _at_rate(load_sequences(data_dir, images=frames), frame_rate)
+    for sequence in sequences:
+        if sequence.truth is None:
+            raise InputError(f"{sequence.name}: has no labels; fitting needs det/det.txt and gt/gt.txt")
+
+    from dan_jax.training import fit as fitting
+
+    return fitting.fit(sequences, output, checkpoint)
+
+
+def render(
+    results: Any,
+    output: Path,
+    *,
+    video: Path | None = None,
+    truth: Any = None,
+    width: int | None = None,
+    frame_rate: float | None = None,
+) -> None:
+    """Draws one sequence's tracks as an H.264 mp4.
+
+    Args:
+      results: A file or a table of tracks, or a dict of them by label, to be shown side by side.
+      output: The mp4 to write.
+      video: A video file, a folder of images or a MOTChallenge sequence. Without one the background is plain.
+      truth: Labels, to show the true boxes, misses, false alarms and switches.
+      width: Of each tracker's panel, in pixels.
+      frame_rate: Frames a second, in place of what the files state.
+    """
+    from dan_jax.report.film import write_film
+
+    if pathlib.Path(output).suffix.lower() != ".mp4":
+        raise InputError(f"{output}: the film is an mp4; give a name that ends in .mp4")
+    if width is not None and not 64 <= width <= 4096:
+        raise InputError(f"width is {width}; it must be from 64 to 4096")
+    results = results if isinstance(results, Mapping) else labelled([results])
+    sequence = _scene(results, video, truth)
+    _prepare(output, video)
+    tracks = {label: load_results(table, [sequence])[0] for label, table in results.items()}
+    write_film(output, _at_rate([sequence], frame_rate)[0], tracks, truth is not None, width)
+
+
+def labelled(results: list[Any]) -> dict[str, Any]:
+    """Labels results by their file or folder names, or by whole paths where those are alike."""
+    names = [_name(result, "tracks") for result in results]
+    short = [pathlib.Path(name).name.removesuffix(".txt").removesuffix(".csv") or name for name in names]
+    return dict(zip(short if len(set(short)) == len(short) else names, results, strict=True))
+
+
+def _name(data: Any, otherwise: str) -> str:
+    return os.fspath(data) if isinstance(data, str | os.PathLike) else otherwise
+
+
+def _scene(results: Mapping[str, Any], video: Path | None, truth: Any) -> Sequence:
+    """The sequence that a film shows: that of the truth, or of the video's folder, or of the results."""
+    folder = None
+    if video is not None and motchallenge.is_sequence(pathlib.Path(video)):
+        folder, video = video, pathlib.Path(video, motchallenge.read_info(pathlib.Path(video)).image_folder)
+    if truth is not None:
+        sequences = load_sequences(truth, video, parts=["truth"])
+    else:
+        sequences = load_sequences(folder or next(iter(results.values())), video)
+    if len(sequences) > 1:
+        raise InputError(f"a film shows one sequence, but {len(sequences)} were given; name one of them")
+    return sequences[0]
+
+
+def _at_rate(sequences: list[Sequence], frame_rate: float | None) -> list[Sequence]:
+    if frame_rate is None:
+        return sequences
+    if not (math.isfinite(frame_rate) and 0.01 <= frame_rate <= 10_000):
+        raise InputError(f"frame_rate is {frame_rate}; it must be from 0.01 to 10,000 frames a second")
+    return [sequence.replace(frame_rate=frame_rate) for sequence in sequences]
+
+
+def _prepare(output: Path, *inputs: Any) -> None:
+    """Refuses, before any long work, an output that cannot be written or that would replace an input."""
+    target = writable(output)
+    sources = [pathlib.Path(path).resolve() for path in inputs if isinstance(path, str | os.PathLike)]
+    is_data = target.parent.name in ("det_02", "label_02") or any(
+        map(target.match, (motchallenge.DETECTIONS, motchallenge.TRUTH))
+    )
+    if target in sources or (is_data and target.exists()):
+        raise InputError(f"{output}: is one of the inputs and would be lost; write elsewhere")
+
+
+def _checked(sequences: list[Sequence], tracks: Iterator[Boxes]) -> Iterator[Boxes]:
+    """Makes sure that each sequence's last picture exists before the time to track it is spent."""
+    for sequence in progress(sequences, "Tracking"):
+        if sequence.images and sequence.detections:
+            list(sequence.images.read([int(sequence.detections.frames[-1])], (16, 16)))
+        yield next(tracks)

@@ -1,0 +1,52 @@
+"""How the program, unlike the library, treats its process: quiet, one line for an error, a compile cache."""
+
+import contextlib
+import logging
+import os
+import pathlib
+import signal
+import sys
+import warnings
+from collections.abc import Iterator
+
+import tqdm
+
+from dan_jax.errors import InputError
+
+
+@contextlib.contextmanager
+def program() -> Iterator[None]:
+    """Wraps a command. Enter it before JAX is imported, which is when JAX reads its environment."""
+    _keep_compiled_code()
+    os.environ.setdefault("HF_HUB_VERBOSITY", "error")
+    logging.getLogger("absl").addFilter(lambda record: record.levelno >= logging.ERROR)
+    warnings.showwarning = lambda message, *_: _say(f"warning: {message}")  # type: ignore[assignment]
+    # Leaving by an exception lets drafts be removed. Training saves a checkpoint with a handler of its own.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        yield
+        sys.stdout.flush()
+    except KeyboardInterrupt:
+        _say("interrupted")
+        sys.exit(128 + signal.SIGINT)
+    except BrokenPipeError:  # The reader, such as `head`, has seen enough.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except (InputError, OSError, MemoryError) as error:
+        _say("error: out of memory; split the input" if isinstance(error, MemoryError) else f"error: {error}")
+        sys.exit(1)
+
+
+def _keep_compiled_code() -> None:
+    with contextlib.suppress(OSError, RuntimeError):  # With no home to write in, each run compiles anew.
+        if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
+            folder = pathlib.Path(
+                os.environ.get("XDG_CACHE_HOME") or pathlib.Path.home() / ".cache", "dan_jax"
+            )
+            folder.mkdir(parents=True, exist_ok=True)
+            os.environ["JAX_COMPILATION_CACHE_DIR"] = str(folder)
+    os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
+
+
+def _say(message: str) -> None:
+    line = "".join(mark if mark.isprintable() else " " for mark in message)
+    tqdm.tqdm.write(f"dan-jax: {line}", sys.stderr)

@@ -1,0 +1,86 @@
+"""One HTML file that compares trackers. It has no scripts and loads nothing."""
+
+import base64
+import os
+from collections.abc import Mapping
+from typing import Any
+
+import jinja2
+
+from dan_jax.data.atomic import replacing
+from dan_jax.data.sequence import Boxes, Sequence
+from dan_jax.evaluation.metrics import Comparison
+from dan_jax.evaluation.scoring import Scores, comparisons
+from dan_jax.progress import progress
+from dan_jax.report import identities, tables
+from dan_jax.report.drawing import colour_of
+
+_COLUMNS = ("HOTA", "DetA", "AssA", "MOTA", "MOTP", "IDF1", "Recall", "Precision", "MT", "ML")
+_ERROR_COLUMNS = ("FP", "FN", "IDSW", "Frag")
+_MAX_TIMELINES = 25  # Sequences.
+_MAX_SWITCHES = 6  # For each tracker.
+
+
+def write_report(
+    path: str | os.PathLike[str],
+    sequences: list[Sequence],
+    tracks: Mapping[str, list[Boxes]],
+    scores: Mapping[str, Scores],
+) -> None:
+    """Writes the labelled trackers' scores, HOTA curves, timelines and worst switches."""
+    first = next(iter(scores.values()))
+    switches: dict[str, list[identities.Switch]] = {label: [] for label in tracks}
+    most_switches = sorted(first["sequences"], key=lambda name: -first["sequences"][name]["IDSW"])
+    sections = []
+    for place, sequence in enumerate(progress(sequences, "Writing the report")):
+        compared = {label: comparisons(sequence, boxes[place]) for label, boxes in tracks.items()}
+        for label, parts in compared.items():
+            for part in parts.values():
+                switches[label] += identities.worst_switches(sequence, part, _MAX_SWITCHES)
+            switches[label] = sorted(switches[label], key=lambda switch: -switch.harm)[:_MAX_SWITCHES]
+        timelines = _timelines(sequence, compared) if sequence.name in most_switches[:_MAX_TIMELINES] else []
+        sections.append({"sequence": sequence, "rows": _rows(scores, sequence.name), "timelines": timelines})
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("dan_jax.report", ""),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters["colour"] = lambda identity: "#{:02x}{:02x}{:02x}".format(*colour_of(identity))
+    environment.filters["base64"] = lambda data: base64.b64encode(data).decode()
+    page = environment.get_template("page.html").render(
+        protocol=first.get("protocol", "official"),
+        columns=[name for name in (*_COLUMNS, *_ERROR_COLUMNS) if name in first["pooled"]],
+        cell=tables.cell,
+        pooled=tables.summary_rows(scores),
+        mean=tables.summary_rows(scores, "mean"),
+        curves={label: entry["curves"] for label, entry in scores.items() if "curves" in entry},
+        switches=switches,
+        sections=sections,
+        width=identities.TIMELINE_WIDTH,
+        max_objects=identities.MAX_OBJECTS,
+    )
+    with replacing(path) as draft:
+        draft.write_text(page, "utf-8", "replace")
+
+
+def _rows(scores: Mapping[str, Scores], name: str) -> dict[str, tables.Row]:
+    rows = {}
+    for label, entry in scores.items():
+        parts = {f"{label}: {kind}": part for kind, part in entry.get("classes", {}).items()} or {
+            label: entry
+        }
+        rows |= {title: part["sequences"][name] for title, part in parts.items() if name in part["sequences"]}
+    return rows
+
+
+def _timelines(sequence: Sequence, compared: dict[str, dict[str, Comparison]]) -> list[tuple[str, Any]]:
+    """Titled timelines, with the trackers of one class next to each other."""
+    found = []
+    kinds = dict.fromkeys(kind for parts in compared.values() for kind, part in parts.items() if part.truth)
+    for kind in kinds:
+        trackers = {label: parts[kind] for label, parts in compared.items() if kind in parts}
+        titles = [f"{label}: {kind}" if len(kinds) > 1 else label for label in trackers]
+        found += zip(titles, identities.timelines(list(trackers.values()), sequence.frames), strict=True)
+    return found
