@@ -1,11 +1,13 @@
 """Box geometry on corners (x1, y1, x2, y2), for NumPy and JAX arrays alike."""
 
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
-import jax
 import numpy as np
 
-Array = TypeVar("Array", np.ndarray, jax.Array)
+if TYPE_CHECKING:
+    import jax
+
+Array = TypeVar("Array", np.ndarray, "jax.Array")
 
 
 def area(boxes: Array) -> Array:
@@ -24,3 +26,14 @@ def iou(a: Array, b: Array) -> Array:
     """Intersection over union, 0 for empty boxes. Leading axes broadcast, as in `intersection`."""
     shared = intersection(a, b)
     return shared / a.__array_namespace__().maximum(area(a) + area(b) - shared, 1e-30)
+
+
+def to_centres(corners: Array) -> Array:
+    """Corners to centre x, centre y, width and height, along the leading axis."""
+    return corners.__array_namespace__().concat([(corners[:2] + corners[2:]) / 2, corners[2:] - corners[:2]])
+
+
+def to_corners(centres: Array) -> Array:
+    """The inverse of `to_centres`."""
+    half = centres[2:] / 2
+    return centres.__array_namespace__().concat([centres[:2] - half, centres[:2] + half])
