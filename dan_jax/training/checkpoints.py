@@ -7,6 +7,7 @@ import jax
 import orbax.checkpoint as ocp
 from etils import epath
 
+from dan_jax.data.buckets import absolute
 from dan_jax.errors import InputError
 from dan_jax.training.step import State
 
@@ -23,8 +24,9 @@ class Checkpoints:
         try:
             return self._manager.restore(step, args=ocp.args.StandardRestore(state))
         except Exception as error:  # Orbax and TensorStore raise many types, plain Exception among them.
+            cause = str(error).partition("\n")[0][:200]
             raise InputError(
-                f"{self._manager.directory / str(step)}: cannot be restored ({str(error).splitlines()[0][:200]}); "
+                f"{self._manager.directory / str(step)}: cannot be restored ({cause}); "
                 "remove it to resume from the checkpoint before"
             ) from None
 
@@ -37,5 +39,5 @@ class Checkpoints:
 def open_checkpoints(workdir: epath.Path) -> Iterator[Checkpoints]:
     """Clears away checkpoints that were cut short, and on exit waits for the last one to be written."""
     options = ocp.CheckpointManagerOptions(max_to_keep=2, cleanup_tmp_directories=True)
-    with ocp.CheckpointManager((workdir / "checkpoints").resolve(), options=options) as manager:
+    with ocp.CheckpointManager(absolute(workdir / "checkpoints"), options=options) as manager:
         yield Checkpoints(manager)

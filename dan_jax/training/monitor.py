@@ -10,11 +10,11 @@ import numpy as np
 from etils import epath
 from ml_collections import ConfigDict
 
+from dan_jax.data.buckets import staged
 from dan_jax.errors import InputError
 from dan_jax.progress import progress
 from dan_jax.training import hosts
 from dan_jax.training.task import Metrics
-from dan_jax.training.workdir import staged
 
 Write = Callable[[int, dict[str, float]], None]
 

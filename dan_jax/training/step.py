@@ -22,7 +22,7 @@ def initial_state(task: Task, train: ConfigDict) -> State:
 
 
 def make_step(task: Task, train: ConfigDict) -> Callable[[State, Batch, Metrics], tuple[State, Metrics]]:
-    """The step maps (state, batch, votes) to (state, metrics). Each device's votes are averaged as metrics."""
+    """The step maps (state, batch, votes) to (state, metrics). The devices' votes are averaged as metrics."""
     optimizer, schedule = settings.optimizer(train), settings.schedule(train)
 
     @functools.partial(jax.pmap, axis_name=DEVICE_AXIS, in_axes=(None, 0, 0), out_axes=None, donate_argnums=0)

@@ -2,9 +2,7 @@
 
 import contextlib
 import json
-import pathlib
-import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 from etils import epath
@@ -12,6 +10,7 @@ from ml_collections import ConfigDict
 
 from dan_jax.data.archive import WEIGHTS_NAME
 from dan_jax.data.atomic import replacing
+from dan_jax.data.buckets import absolute, staged
 from dan_jax.errors import InputError
 from dan_jax.training import hosts, settings
 
@@ -23,12 +22,12 @@ CONFIG_NAME = "config.json"
 def claimed(folder: epath.Path, config: ConfigDict, data_dir: str | None) -> Iterator[None]:
     """Records the config in a new folder, and refuses a folder that belongs to another run."""
     record = folder / CONFIG_NAME
-    data_dir = data_dir and str(epath.Path(data_dir).resolve())
+    data_dir = data_dir and str(absolute(data_dir))
     run = {"format_version": FORMAT_VERSION, "data_dir": data_dir, "config": json.loads(config.to_json())}
     # One host looks and writes, so that none finds another's files half made.
-    [conflict] = hosts.share(lambda _: _conflict(record, run) or _write(record, run), [folder])
+    [conflict] = hosts.share(lambda _: _claim(record, run), [folder])
     if conflict:
-        raise InputError(f"{folder}: {conflict}")
+        raise InputError(f"{folder}: {conflict}; choose another --workdir")
     try:
         yield
     finally:
@@ -37,38 +36,28 @@ def claimed(folder: epath.Path, config: ConfigDict, data_dir: str | None) -> Ite
             record.unlink()
 
 
-@contextlib.contextmanager
-def staged(folder: epath.Path) -> Iterator[tuple[pathlib.Path, Callable[[], None]]]:
-    """Yields a local folder to write in and a function that uploads it, which also runs at the end.
-
-    A local `folder` is its own stage.
-    """
-    if "://" not in str(folder):
-        yield pathlib.Path(folder), lambda: None
-        return
-    with tempfile.TemporaryDirectory() as name:
-        stage = pathlib.Path(name)
-
-        def upload() -> None:
-            for file in filter(pathlib.Path.is_file, stage.rglob("*")):
-                target = folder / file.relative_to(stage).as_posix()
-                target.parent.mkdir(parents=True, exist_ok=True)
-                target.write_bytes(file.read_bytes())
-
-        yield stage, upload
-        upload()
-
-
-def _conflict(record: epath.Path, run: dict[str, Any]) -> str | None:
-    if not record.exists():
-        used = any((record.parent / name).exists() for name in ("checkpoints", WEIGHTS_NAME))
-        return f"holds a run with no {CONFIG_NAME}; choose another --workdir" if used else None
+def _claim(record: epath.Path, run: dict[str, Any]) -> str | None:
+    """Returns why the folder cannot be this run's, if it cannot."""
     try:
-        stored = dict(_flatten(json.loads(record.read_bytes())))
+        if record.exists():
+            return _conflict(record.read_bytes(), run)
+        if any((record.parent / name).exists() for name in ("checkpoints", WEIGHTS_NAME)):
+            return f"holds a run with no {CONFIG_NAME}"
+        record.parent.mkdir(parents=True, exist_ok=True)
+        with staged(record.parent) as (folder, _), replacing(folder / CONFIG_NAME) as draft:
+            draft.write_text(json.dumps(run, indent=2))
+    except (OSError, InputError) as error:
+        return f"cannot be written to ({error})"
+    return None
+
+
+def _conflict(text: bytes, run: dict[str, Any]) -> str | None:
+    try:
+        stored = dict(_flatten(json.loads(text)))
     except ValueError:
         stored = {}
     if stored.get("format_version") != FORMAT_VERSION:
-        return f"its {CONFIG_NAME} is not from this version of dan_jax; choose another --workdir"
+        return f"its {CONFIG_NAME} is not from this version of dan_jax"
     asked = dict(_flatten(run))
     free = tuple(f"config.train.{name}" for name in settings.OPERATIONAL)
     changes = [
@@ -76,19 +65,8 @@ def _conflict(record: epath.Path, run: dict[str, Any]) -> str | None:
         for name in stored | asked
         if stored.get(name) != asked.get(name) and not name.startswith(free)
     ]
-    if changes:
-        more = f" and {len(changes) - 3} more" if len(changes) > 3 else ""
-        return f"holds a run with {', '.join(changes[:3])}{more}; use its settings or another --workdir"
-    return None
-
-
-def _write(record: epath.Path, run: dict[str, Any]) -> str | None:
-    try:
-        with staged(record.parent) as (folder, _), replacing(folder / CONFIG_NAME) as draft:
-            draft.write_text(json.dumps(run, indent=2))
-    except OSError as error:
-        return f"cannot be written to ({error.strerror}); choose another --workdir"
-    return None
+    more = f" and {len(changes) - 3} more" if changes[3:] else ""
+    return f"holds a run with {', '.join(changes[:3])}{more}" if changes else None
 
 
 def _flatten(value: Any, name: str = "") -> Iterator[tuple[str, Any]]:

@@ -1,0 +1,67 @@
+"""Folders that may be in a bucket (gs://), made local for the code that reads and writes files."""
+
+import concurrent.futures
+import contextlib
+import os
+import pathlib
+import tempfile
+from collections.abc import Callable, Iterator
+
+from etils import epath
+
+from dan_jax.errors import InputError
+
+
+def is_remote(path: epath.PathLike) -> bool:
+    return "://" in os.fspath(path)
+
+
+def absolute(path: epath.PathLike) -> epath.Path:
+    return epath.Path(path) if is_remote(path) else epath.Path(path).resolve()
+
+
+@contextlib.contextmanager
+def fetched(folder: str) -> Iterator[str]:
+    """Yields a local copy of a remote folder, or a local folder as it is."""
+    if not is_remote(folder):
+        yield folder
+        return
+    source = epath.Path(folder)
+    if not source.is_dir():
+        raise InputError(f"{folder}: no such folder")
+    with tempfile.TemporaryDirectory() as name:
+        _copy(source, epath.Path(name, source.name))
+        yield str(epath.Path(name, source.name))
+
+
+@contextlib.contextmanager
+def staged(folder: epath.PathLike) -> Iterator[tuple[pathlib.Path, Callable[[], None]]]:
+    """Yields a local folder to write in and a function that uploads it, which also runs on leaving.
+
+    A local `folder` is its own stage.
+    """
+    if not is_remote(folder):
+        yield pathlib.Path(folder), lambda: None
+        return
+    with tempfile.TemporaryDirectory() as name:
+
+        def upload() -> None:
+            _copy(epath.Path(name), epath.Path(folder))
+
+        try:
+            yield pathlib.Path(name), upload
+        finally:
+            upload()
+
+
+def _copy(source: epath.Path, target: epath.Path) -> None:
+    with concurrent.futures.ThreadPoolExecutor(16) as pool:
+        copies = []
+        for parent, _, names in source.walk():
+            place = target / parent.relative_to(source)
+            place.mkdir(parents=True, exist_ok=True)
+            copies += [
+                pool.submit((parent / name).copy, place / name, overwrite=True) for name in names if name
+            ]
+        for copy in copies:
+            copy.result()

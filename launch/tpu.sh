@@ -1,0 +1,20 @@
+#!/usr/bin/env bash
+# Copies this checkout to every host of an existing Cloud TPU slice, installs it, and trains there.
+#   launch/tpu.sh [--dry-run] TPU_NAME ZONE --config=configs/... --data_dir=gs://... --workdir=gs://...
+source "$(dirname "$0")/common.sh"
+[[ $# -ge 3 && $1 != -* && $2 != -* ]] || usage
+name=$1 zone=$2
+shift 2
+cd "$(dirname "$0")/.."
+
+on_every_host() {
+  run gcloud compute tpus tpu-vm ssh "$name" --zone="$zone" --worker=all --command="$1"
+}
+
+on_every_host "mkdir -p dan-jax"
+run gcloud compute tpus tpu-vm scp dan_jax sort_jax configs setup.cfg pyproject.toml README.md "$name:dan-jax/" \
+  --recurse --zone="$zone" --worker=all
+# uv brings its own Python, since a TPU image's may be older than 3.11.
+on_every_host "cd dan-jax && python3 -m pip install --quiet --upgrade --target .uv uv \
+&& .uv/bin/uv venv --allow-existing --python 3.12 && .uv/bin/uv pip install --editable '.[tpu,tfds]'"
+on_every_host "cd dan-jax && $(quote .venv/bin/python -m dan_jax.main "$@" --config.train.hosts.detect=true)"
