@@ -3,11 +3,12 @@
 Each loads its libraries when it is called, so that tracking never waits for training's or the report's.
 """
 
-import math
 import os
 import pathlib
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from dan_jax.data import motchallenge
 from dan_jax.data.atomic import writable
@@ -51,7 +52,7 @@ def track(
       frame_rate: Frames a second, in place of what the files state.
 
     Returns:
-      The tracks, or for a folder each sequence's tracks by name.
+      The tracks, or for a folder each sequence's tracks by name. Classes given as names come back as names.
     """
     if video is not None and not frames:
         raise InputError("--video and --noframes contradict each other; give one of them")
@@ -71,11 +72,11 @@ def track(
     results = list(tracks) if output is None or to_file else write_results(output, sequences, tracks)
     if output is not None and to_file:
         write_tracks(output, results[0], sequences[0])
-    return (
-        dict(zip((sequence.name for sequence in sequences), results, strict=True))
-        if is_folder
-        else results[0]
-    )
+    by_name = {
+        sequence.name: _with_class_names(boxes, sequence)
+        for sequence, boxes in zip(sequences, results, strict=True)
+    }
+    return by_name if is_folder else by_name[sequences[0].name]
 
 
 def evaluate(truth: Any, results: Any, **options: Any) -> "Scores":
@@ -208,10 +209,17 @@ def _scene(results: Mapping[str, Any], video: Path | None, truth: Any) -> Sequen
     return sequences[0]
 
 
+def _with_class_names(tracks: Boxes, sequence: Sequence) -> Boxes:
+    """The numbers that stand for names depend on the file, so they would mean nothing to the caller."""
+    if not sequence.class_names:
+        return tracks
+    return tracks.replace(classes=np.array([*sequence.class_names, ""])[tracks.classes])
+
+
 def _at_rate(sequences: list[Sequence], frame_rate: float | None) -> list[Sequence]:
     if frame_rate is None:
         return sequences
-    if not (math.isfinite(frame_rate) and 0.01 <= frame_rate <= 10_000):
+    if not 0.01 <= frame_rate <= 10_000:
         raise InputError(f"frame_rate is {frame_rate}; it must be from 0.01 to 10,000 frames a second")
     return [sequence.replace(frame_rate=frame_rate) for sequence in sequences]
 

@@ -18,10 +18,11 @@ from dan_jax.errors import InputError
 def program() -> Iterator[None]:
     """Wraps a command. Enter it before JAX is imported, which is when JAX reads its environment."""
     _keep_compiled_code()
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     os.environ.setdefault("HF_HUB_VERBOSITY", "error")
     logging.getLogger("absl").addFilter(lambda record: record.levelno >= logging.ERROR)
     warnings.showwarning = lambda message, *_: _say(f"warning: {message}")  # type: ignore[assignment]
-    # Leaving by an exception lets drafts be removed. Training saves a checkpoint with a handler of its own.
+    # Leaving by an exception lets drafts be removed.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
         yield

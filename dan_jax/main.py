@@ -19,6 +19,7 @@ train   --config=FILE or a packaged name  --config.x.y=z changes any setting
         --distributed joins the other hosts of a Slurm job or TPU pod
 """
 
+import signal
 import sys
 from typing import Any
 
@@ -51,6 +52,7 @@ def _train(
     from dan_jax.config_files import load_config
     from dan_jax.training import experiment
 
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)  # A gentle exit would wait for the other hosts.
     return experiment.run(load_config(config, overrides), data_dir, workdir)
 
 

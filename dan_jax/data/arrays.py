@@ -1,11 +1,12 @@
 """Boxes that arrive in memory, given the same checks as files."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
 from dan_jax.data import limits
-from dan_jax.data.rows import Rows, mot_layout, named_layout
+from dan_jax.data.rows import Rows, Vocabulary, mot_layout, named_layout
 from dan_jax.data.sequence import Boxes
 from dan_jax.errors import InputError
 
@@ -19,10 +20,10 @@ def read(data: Any, source: str, class_names: tuple[str, ...] = ()) -> Rows:
     try:
         columns = _columns(data, source)
         if "class" in columns and columns["class"].dtype.kind in "OUT":
-            known = {name.casefold(): name for name in (*map(str, columns["class"]), *class_names)}
-            names = [known[str(name).casefold()] for name in columns["class"]]
-            class_names = tuple(dict.fromkeys([*class_names, *names]))
-            columns["class"] = np.array([class_names.index(name) for name in names])
+            names, places = np.unique(columns["class"].astype(str), return_inverse=True)
+            vocabulary = Vocabulary(class_names)
+            columns["class"] = np.array([vocabulary.number(name) for name in names.tolist()])[places]
+            class_names = tuple(vocabulary.names)
         elif not isinstance(data, Boxes):
             class_names = ()
         table = np.array(list(columns.values()), np.float64).reshape(len(columns), len(columns["frame"]))
@@ -36,9 +37,11 @@ def read(data: Any, source: str, class_names: tuple[str, ...] = ()) -> Rows:
 
 
 def is_frame_list(data: Any) -> bool:
-    if isinstance(data, list | tuple):
-        return all(frame is None or np.ndim(frame[:1]) == 2 or len(frame) == 0 for frame in data[:1])
-    return getattr(data, "ndim", None) == 3
+    """Whether the first entry is a frame's boxes, and not a single row."""
+    if not isinstance(data, list | tuple):
+        return getattr(data, "ndim", None) == 3
+    first = data[0] if data else None
+    return first is None or (isinstance(first, Iterable) and all(np.ndim(row) == 1 for row in first))
 
 
 def _columns(data: Any, source: str) -> dict[str, np.ndarray]:

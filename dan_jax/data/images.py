@@ -7,7 +7,7 @@ import functools
 import os
 import pathlib
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from typing import Any, Self
 
 import numpy as np
@@ -19,7 +19,7 @@ SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp")
 _DECODERS = min(os.cpu_count() or 1, 8)
 
 
-def ahead(jobs: Iterable[Callable[[], Any]], workers: int = 1) -> Iterator[Any]:
+def ahead(jobs: Iterable[Callable[[], Any]], workers: int = 1) -> Generator[Any, None, None]:
     """Yields the jobs' results in order, while threads work on the next few."""
     pool = concurrent.futures.ThreadPoolExecutor(workers)
     pending: collections.deque[concurrent.futures.Future] = collections.deque()

@@ -3,6 +3,7 @@
 MAX_ROWS = 10_000_000
 MAX_DETECTIONS_PER_FRAME = 5_000
 MAX_TRACKS_PER_FRAME = 20_000  # Higher, since filling gaps adds boxes to a frame.
+MAX_CLASSES = 2_000  # When they are scored apart.
 MAX_FRAME = 2**31 - 1
 MAX_ID = 2**53 - 1  # Whole numbers are exact in float64 up to here.
 MAX_COORDINATE = 1e9

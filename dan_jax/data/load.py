@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from dan_jax.data import arrays, kitti, motchallenge, text
+from dan_jax.data import arrays, kitti, motchallenge, records, text
 from dan_jax.data.motchallenge import Info
 from dan_jax.data.rows import Rows
 from dan_jax.data.sequence import Boxes, Sequence
@@ -16,6 +16,7 @@ from dan_jax.errors import InputError
 Path = str | os.PathLike[str]
 Part = Literal["detections", "truth"]
 
+_Found = tuple[Sequence, pathlib.Path | None]  # With its folder of images.
 _NO_BOXES = Boxes.of([], [])
 
 
@@ -23,7 +24,7 @@ def load_sequences(
     path: Any, video: Path | None = None, images: bool = True, parts: Iterable[Part] = ("detections", "truth")
 ) -> list[Sequence]:
     """Loads a file of boxes, a MOTChallenge sequence, a folder of them or a download's root, KITTI's
-    training folder or one of its seqmaps, or boxes in memory.
+    training folder or one of its seqmaps, a folder of TFDS records, or boxes in memory.
 
     Args:
       path: Any of the above, or a dict of (detections, truth) by name. `Sequence` objects pass through.
@@ -32,7 +33,7 @@ def load_sequences(
       parts: Which of a folder's tables to read. A lone table is taken as the first of them.
     """
     parts = tuple(parts)
-    found: list[tuple[Sequence, pathlib.Path | None]]
+    found: list[_Found]
     if isinstance(path, Sequence):
         found = [(path, None)]
     elif isinstance(path, list) and path and isinstance(path[0], Sequence):
@@ -43,7 +44,7 @@ def load_sequences(
             for name, clip in path.items()
         ]
     elif isinstance(path, str | os.PathLike):
-        found = _find(pathlib.Path(path), parts)
+        found = _find(pathlib.Path(path), parts, images)
     else:
         info = Info(len(path) if arrays.is_frame_list(path) else None)
         found = [(_assemble("sequence", {parts[0]: path}, info), None)]
@@ -89,13 +90,17 @@ def _is_clip(value: Any) -> bool:
     return isinstance(value, tuple) and len(value) == 2 and not isinstance(value[0], int | float)
 
 
-def _find(path: pathlib.Path, parts: tuple[Part, ...]) -> list[tuple[Sequence, pathlib.Path | None]]:
-    """Returns each sequence with its folder of images."""
+def _find(path: pathlib.Path, parts: tuple[Part, ...], images: bool) -> list[_Found]:
     if not path.exists():
         raise InputError(f"{path}: no such file or folder")
+    if records.holds_records(path):
+        return [(sequence, None) for sequence in records.load(path, images)]
     if path.name.startswith(kitti.SEQMAP):
         return _kitti_sequences(path.parent, parts, list(kitti.lengths(path)))
     if not path.is_dir():
+        if any(map(path.match, (motchallenge.DETECTIONS, motchallenge.TRUTH))):
+            folder = path.absolute().parents[1]
+            return [(_assemble(_name(folder), {parts[0]: path}, motchallenge.read_info(folder)), None)]
         return [(_assemble(path.stem, {parts[0]: path}, Info()), None)]
     for root in (path, path / "train", path / "training"):
         if names := sorted(
@@ -111,16 +116,17 @@ def _find(path: pathlib.Path, parts: tuple[Part, ...]) -> list[tuple[Sequence, p
     )
 
 
-def _mot_sequence(folder: pathlib.Path, parts: tuple[Part, ...]) -> tuple[Sequence, pathlib.Path | None]:
+def _mot_sequence(folder: pathlib.Path, parts: tuple[Part, ...]) -> _Found:
     info = motchallenge.read_info(folder)
     files = {"detections": folder / motchallenge.DETECTIONS, "truth": folder / motchallenge.TRUTH}
-    name = pathlib.Path(os.path.abspath(folder)).name  # noqa: PTH100 - resolving would follow a link.
-    return _assemble(name, _present(files, parts), info), _if_filled(folder / info.image_folder)
+    return _assemble(_name(folder), _present(files, parts), info), _if_filled(folder / info.image_folder)
 
 
-def _kitti_sequences(
-    root: pathlib.Path, parts: tuple[Part, ...], names: list[str]
-) -> list[tuple[Sequence, pathlib.Path | None]]:
+def _name(folder: pathlib.Path) -> str:
+    return pathlib.Path(os.path.abspath(folder)).name  # noqa: PTH100 - resolving would follow a link.
+
+
+def _kitti_sequences(root: pathlib.Path, parts: tuple[Part, ...], names: list[str]) -> list[_Found]:
     lengths = {
         name: n for seqmap in root.glob(f"{kitti.SEQMAP}*") for name, n in kitti.lengths(seqmap).items()
     }

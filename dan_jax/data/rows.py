@@ -72,6 +72,20 @@ def mot_layout(count: int, place: str) -> dict[str, int]:
     return {name: position for position, name in enumerate(MOT_ORDER[:count])}
 
 
+class Vocabulary:
+    """Numbers class names in the order that they are met, whatever their case. No name is class -1."""
+
+    def __init__(self, names: Iterable[str]) -> None:
+        self.names = list(names)
+        self._numbers = {"": -1} | {name.casefold(): number for number, name in enumerate(self.names)}
+
+    def number(self, name: str) -> int:
+        number = self._numbers.setdefault(name.casefold(), len(self.names))
+        if number == len(self.names):
+            self.names.append(name)
+        return number
+
+
 @dataclasses.dataclass(frozen=True)
 class Rows:
     """Named float columns that remember where each row came from."""

@@ -14,15 +14,16 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from dan_jax.data import limits
-from dan_jax.data.rows import MOT_ORDER, Rows, mot_layout, named_layout, recognised
+from dan_jax.data.rows import MOT_ORDER, Rows, Vocabulary, mot_layout, named_layout, recognised
 from dan_jax.errors import InputError
 
 KITTI_LAYOUT = {"frame": 0, "id": 1, "class": 2, "truncation": 3, "occlusion": 4}
 KITTI_LAYOUT |= {"left": 6, "top": 7, "right": 8, "bottom": 9, "score": 17}
 
 _DELIMITERS = (";", "\t", ",", "|", None)  # None is any run of spaces.
-_FILLER = ' \t\n,;|"'
+_FILLER = ' \t\n,;|"`'
 _HEAD_LINES = 200
+_KITTI_COLUMNS = 17  # And the score, in detections and results.
 _NUMBER = re.compile(r"[-+]?((\d+([.,]\d*)?|[.,]\d+)(e[-+]?\d+)?|nan|inf|infinity)", re.IGNORECASE)
 _DECIMAL_COMMA = re.compile(r"\d,(\d{1,2}|\d{4,})\b|\b0,\d")  # 1,234 alone might be a thousand.
 _SWAP_MARKS = str.maketrans(",.", ".,")
@@ -37,10 +38,11 @@ class _Dialect:
     first_row: list[str]
     delimiter: str | None = None
     decimal_comma: bool = False
+    names_classes: bool = False
 
 
-def read(path: pathlib.Path, class_names: Iterable[str] = (), ids: bool = True) -> Rows:
-    """Reads a file. Classes given as text are numbered by their place in `class_names`, which grows."""
+def read(path: pathlib.Path, class_names: tuple[str, ...] = (), ids: bool = True) -> Rows:
+    """Reads a file. Classes given as text are numbered by their place in `class_names`, or after those."""
     try:
         _check_size(path)
         with path.open(encoding="utf-8-sig") as file:
@@ -49,7 +51,7 @@ def read(path: pathlib.Path, class_names: Iterable[str] = (), ids: bool = True) 
             dialect = _sniff(path, head)
             if not ids:
                 dialect.layout.pop("id", None)
-            return _parse(path, itertools.chain(head, lines), dialect, list(class_names))
+            return _parse(path, itertools.chain(head, lines), dialect, class_names)
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from None
     except (UnicodeDecodeError, csv.Error):
@@ -58,16 +60,16 @@ def read(path: pathlib.Path, class_names: Iterable[str] = (), ids: bool = True) 
 
 def _check_size(path: pathlib.Path) -> None:
     """Counts line ends first, so that a file past the limits is refused before it takes any memory."""
-    count = 0
     if path.exists() and not path.is_file():
         raise InputError(f"{path}: is not a regular file; give the path of a saved table")
     with path.open("rb") as file:
+        count = 0 if file.peek()[:1].isdigit() else -1  # A header is no row.
         while block := file.read(limits.MAX_LINE_BYTES):
             ends = block.count(b"\n") or block.count(b"\r")
             count += ends
             if b"\0" in block or (not ends and len(block) == limits.MAX_LINE_BYTES):
                 raise csv.Error
-            if count > limits.MAX_ROWS + _HEAD_LINES:
+            if count > limits.MAX_ROWS:
                 raise InputError(
                     f"{path}: has more than {limits.MAX_ROWS:,} rows, the limit; "
                     "split it, or feed it to dan_jax.Tracker frame by frame"
@@ -101,11 +103,16 @@ def _sniff(path: pathlib.Path, head: list[Line]) -> _Dialect:
             continue
         if layout and max(layout.values()) >= len(cells):
             raise InputError(f"{place}: has {len(cells)} columns, fewer than the header names")
-        if not layout and len(cells) >= 10 and cells[2][:1].isalpha() and not _numbers_in(cells[2:3]):
+        if (
+            not layout
+            and len(cells) >= _KITTI_COLUMNS
+            and cells[2][:1].isalpha()
+            and not _numbers_in(cells[2:3])
+        ):
             layout = {name: position for name, position in KITTI_LAYOUT.items() if position < len(cells)}
         filled = max((position + 1 for position, cell in enumerate(cells) if cell), default=0)
-        decimal_comma = delimiter != "," and any(_DECIMAL_COMMA.search(line) for _, line in head[index:])
-        return _Dialect(layout or mot_layout(filled, place), number, cells, delimiter, decimal_comma)
+        rows = [line for _, line in head[index:]]
+        return _dialect(layout or mot_layout(filled, place), number, rows, delimiter)
     if head and (not layout or len(head) == _HEAD_LINES) and not all(line[0] == "#" for _, line in head):
         raise InputError(
             f"{path}, line {head[0][0]}: {head[0][1].strip()[:40]!r} does not start a table of boxes; "
@@ -114,12 +121,22 @@ def _sniff(path: pathlib.Path, head: list[Line]) -> _Dialect:
     return _Dialect(layout or mot_layout(len(MOT_ORDER), ""), 0, [])
 
 
-def _parse(path: pathlib.Path, lines: Iterable[Line], dialect: _Dialect, class_names: list[str]) -> Rows:
+def _dialect(layout: dict[str, int], first_line: int, lines: list[str], delimiter: str | None) -> _Dialect:
+    rows = [_cells(line, delimiter) for line in lines]
+    decimal_comma = delimiter != "," and any(map(_DECIMAL_COMMA.search, lines))
+    classes = [row[layout["class"]] for row in rows if layout.get("class", len(row)) < len(row)]
+    names_classes = 2 * _numbers_in(classes) < len(classes)
+    return _Dialect(layout, first_line, rows[0], delimiter, decimal_comma, names_classes)
+
+
+def _parse(
+    path: pathlib.Path, lines: Iterable[Line], dialect: _Dialect, class_names: tuple[str, ...]
+) -> Rows:
     layout, first_row = dialect.layout, dialect.first_row
     if not first_row:
-        return Rows(str(path), np.zeros(0, int), {name: np.zeros(0) for name in layout}, tuple(class_names))
+        return Rows(str(path), np.zeros(0, int), {name: np.zeros(0) for name in layout}, class_names)
     numbers, last_line = array.array("q"), ""
-    known = {name.casefold(): number for number, name in enumerate(class_names)}
+    vocabulary = Vocabulary(class_names)
 
     def data_lines() -> Iterator[str]:
         nonlocal last_line
@@ -129,15 +146,11 @@ def _parse(path: pathlib.Path, lines: Iterable[Line], dialect: _Dialect, class_n
                 yield last_line.translate(_SWAP_MARKS) if dialect.decimal_comma else last_line
 
     def class_number(cell: str) -> int:
-        name = (cell.translate(_SWAP_MARKS) if dialect.decimal_comma else cell).strip().removeprefix("'")
-        if name and name.casefold() not in known:
-            known[name.casefold()] = len(class_names)
-            class_names.append(name)
-        return known.get(name.casefold(), -1)
+        name = cell.translate(_SWAP_MARKS) if dialect.decimal_comma else cell
+        return vocabulary.number(name.strip().removeprefix("'"))  # Spreadsheets mark text with a quote.
 
     numeric = dict(layout)
-    has_names = "class" in layout and not _numbers_in([first_row[layout["class"]]])
-    converters = {numeric.pop("class"): class_number} if has_names else {}
+    converters = {numeric.pop("class"): class_number} if dialect.names_classes else {}
     kinds = [(str(column), "f8" if column in layout.values() else "U1") for column in range(len(first_row))]
     try:
         table = np.loadtxt(data_lines(), kinds, None, dialect.delimiter, converters, ndmin=1, quotechar='"')
@@ -149,7 +162,7 @@ def _parse(path: pathlib.Path, lines: Iterable[Line], dialect: _Dialect, class_n
     if len(table) != len(numbers):
         raise InputError(f"{path}: a quoted cell runs over several lines; keep each row on one line")
     columns = {name: table[str(position)] for name, position in layout.items()}
-    return Rows(str(path), np.asarray(numbers), columns, tuple(class_names) if has_names else ())
+    return Rows(str(path), np.asarray(numbers), columns, tuple(vocabulary.names) if converters else ())
 
 
 def _fault(cells: list[str], numeric: dict[str, int], dialect: _Dialect) -> str:

@@ -64,12 +64,10 @@ class VideoFile:
         return picture.shape[1], picture.shape[0]
 
     def read(self, frames: Iterable[int], size: tuple[int, int] | None = None) -> Iterator[np.ndarray]:
-        with contextlib.closing(self._decode(frames, size)) as pictures:
-            jobs = itertools.repeat(functools.partial(next, pictures, None))
-            for picture in ahead(jobs):
-                if picture is None:
-                    return
-                yield picture
+        pictures = self._decode(frames, size)
+        decoded_ahead = ahead(itertools.repeat(functools.partial(next, pictures, None)))
+        with contextlib.closing(pictures), contextlib.closing(decoded_ahead):
+            yield from itertools.takewhile(lambda picture: picture is not None, decoded_ahead)
 
     def _decode(
         self, frames: Iterable[int], size: tuple[int, int] | None

@@ -4,7 +4,7 @@ import warnings
 
 import numpy as np
 
-from dan_jax.data import kitti, motchallenge
+from dan_jax.data import kitti, limits, motchallenge
 from dan_jax.data.overlaps import overlapping
 from dan_jax.data.sequence import Boxes, Sequence
 from dan_jax.errors import InputError
@@ -30,6 +30,8 @@ def uses_classes(sequences: list[Sequence], tracks: list[Boxes]) -> bool:
             f"the results have none of the truth's classes ({known}), so classes are ignored", stacklevel=2
         )
         return False
+    if len(true_classes) > 1 and len(true_classes | tracked_classes) > limits.MAX_CLASSES:
+        raise InputError(f"there are more than {limits.MAX_CLASSES:,} classes; check the class column")
     return len(true_classes) > 1
 
 

@@ -43,16 +43,17 @@ class Canvas:
         left, top, right, bottom = self._near(corners)
         if left <= right and top <= bottom:
             self.draw.rectangle((left, top, right, bottom), fill, colour, self.line_width if label else 1)
-            if label and right > 0 and bottom > 0:
+            if label and right > 0 and bottom > 0 and left < self.image.width:
                 self.tag(left, top, label, colour)
 
     def line(self, points: Iterable[float], colour: Colour) -> None:
         self.draw.line(self._near(points), colour, self.line_width)
 
     def tag(self, left: float, bottom: float, text: str, colour: Colour) -> None:
-        """Text on a patch of colour, kept from sliding off the top or the left."""
+        """Text on a patch of colour, kept from sliding off the top or the sides."""
         patch = _patch(text, colour, self.text_height)
-        self.image.paste(patch, (max(round(left), 0), max(round(bottom) - patch.height, 0)))
+        left = min(round(left), self.image.width - patch.width)
+        self.image.paste(patch, (max(left, 0), max(round(bottom) - patch.height, 0)))
 
     def _near(self, coordinates: Iterable[float]) -> list[float]:
         """Pillow walks a line's whole length, also the part far outside the picture."""
@@ -64,5 +65,6 @@ class Canvas:
 def _patch(text: str, colour: Colour, height: int) -> Image.Image:
     font = ImageFont.load_default(height)
     patch = Image.new("RGB", (round(font.getlength(text)) + 6, height + 4), colour)
-    ImageDraw.Draw(patch).text((3, 0), text, WHITE if colour in (RED, BACKGROUND) else BLACK, font)
+    is_dark = 0.3 * colour[0] + 0.6 * colour[1] + 0.1 * colour[2] < 125
+    ImageDraw.Draw(patch).text((3, 0), text, WHITE if is_dark else BLACK, font)
     return patch
