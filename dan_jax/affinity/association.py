@@ -1,0 +1,203 @@
+"""DAN's online tracker. Each frame is embedded once and compared with every track's recent features."""
+
+import dataclasses
+import warnings
+from collections.abc import Callable
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.optimize import linear_sum_assignment
+
+from dan_jax.affinity.embedder import Embedder
+from dan_jax.affinity.head import UNMATCHED
+from dan_jax.affinity.views import frames_with
+from dan_jax.data.sequence import Boxes, Sequence
+from dan_jax.errors import InputError
+from sort_jax.boxes import area, intersection, iou
+
+State = dict[str, np.ndarray]
+_TRACK_FIELDS = ("ids", "corners", "velocity", "idle", "classes")  # A row for each track, in order of id.
+_MEMORY_FIELDS = ("features", "owners", "ages")  # A row for each remembered sighting, oldest first.
+
+
+@dataclasses.dataclass(frozen=True)
+class Rules:
+    """Times are in seconds. Scores are on a scale of 0 to 1, as `_strengths` puts them."""
+
+    history: float = 1.0  # How much of its past a track is compared by.
+    lifetime: float = 1.0  # How long an unseen track waits.
+    least_score: float = 0.1  # Boxes that score this or less are left out.
+    birth_score: float = 0.6  # Weaker boxes only continue tracks.
+    score_weight: float = 2.0  # The logit lost for each factor of e by which a box's score is under 1.
+    overlap_weight: float = 4.0  # The logit gained by a box exactly where its track is expected.
+    distance_weight: float = 2.0  # The logit lost for each factor of e in squared distance beyond reach.
+    reach: float = 0.2  # In box heights,
+    drift: float = 0.5  # and what it grows by in each second unseen.
+    inertia: float = 0.2  # The time over which a track's velocity is averaged.
+    least_inside: float = 0.5  # An unseen track ends once less of its expected box is in the picture.
+
+    def __post_init__(self) -> None:
+        for name, value in vars(self).items():
+            if not value >= 0 or (value == 0 and name in ("history", "reach")):
+                raise InputError(f"tracking.{name} is {value}; it must be positive")
+
+
+def init(width: int) -> State:
+    """The state before the first frame, for `width` features an object."""
+    return {
+        "ids": np.zeros(0, int),
+        "corners": np.zeros((0, 4)),  # As last seen,
+        "velocity": np.zeros((0, 2)),  # in pixels a second,
+        "idle": np.zeros(0),  # this long ago.
+        "classes": np.zeros(0, int),
+        "features": np.zeros((0, width), np.float32),
+        "owners": np.zeros(0, int),
+        "ages": np.zeros(0),
+        "last_id": np.array(0),
+        "top_score": np.array(0.0),
+    }
+
+
+def step(
+    state: State,
+    boxes: Boxes,
+    features: np.ndarray,
+    elapsed: float,
+    size: tuple[int, ...],
+    logits: Callable[[np.ndarray, np.ndarray], np.ndarray],
+    rules: Rules,
+) -> tuple[State, np.ndarray]:
+    """Takes in one frame's `usable` boxes. Returns the new state, and each box's id or -1."""
+    state = state | {"idle": state["idle"] + elapsed, "ages": state["ages"] + elapsed}
+    state = _forget(state, state["idle"] <= max(rules.lifetime, min(elapsed, 1)) + 1e-6, rules)
+    strengths, state["top_score"] = _strengths(boxes.scores, state["top_score"])
+
+    gains = _gains(state, logits(state["features"], features), _prior(state, boxes, strengths, rules))
+    tracks, rows = linear_sum_assignment(np.maximum(gains, 0), maximize=True)
+    tracks, rows = tracks[gains[tracks, rows] > 0], rows[gains[tracks, rows] > 0]
+    ids = np.full(len(boxes), -1)
+    ids[rows] = state["ids"][tracks]
+    born = (ids < 0) & (strengths >= rules.birth_score)
+    ids[born] = state["last_id"] + 1 + np.arange(born.sum())
+
+    # Being rows of every field, new tracks and sightings are appended; this also copies before any change.
+    seen = ids > 0
+    added = (
+        ids[born],
+        boxes.corners[born],
+        np.zeros((born.sum(), 2)),
+        np.zeros(born.sum()),
+        boxes.classes[born],
+    )
+    remembered = (features[seen], ids[seen], np.zeros(seen.sum()))
+    for name, new in zip(_TRACK_FIELDS + _MEMORY_FIELDS, added + remembered, strict=True):
+        state[name] = np.concatenate([state[name], new])
+    state["last_id"] = np.array(state["last_id"] + born.sum())
+    surprise = _centres(boxes.corners[rows]) - _centres(expected(state)[tracks])
+    state["velocity"][tracks] += surprise / (state["idle"][tracks, None] + rules.inertia + 1e-9)
+    state["corners"][tracks], state["idle"][tracks] = boxes.corners[rows], 0
+
+    # Whoever has walked out must not hand their identity to the next person at that border.
+    inside = intersection(expected(state), np.array([0, 0, *size])) / area(state["corners"])
+    return _forget(state, (state["idle"] == 0) | (inside >= rules.least_inside), rules), ids
+
+
+def expected(state: State) -> np.ndarray:
+    """Where each track should be now."""
+    return state["corners"] + np.tile(state["velocity"] * state["idle"][:, None], 2)
+
+
+def usable(boxes: Boxes, top_score: ArrayLike, rules: Rules) -> np.ndarray:
+    """Which boxes are well formed and score enough to be worth embedding."""
+    sound = np.isfinite(boxes.corners).all(1) & (boxes.corners[:, 2:] > boxes.corners[:, :2]).all(1)
+    scores = np.where(sound & np.isfinite(boxes.scores), boxes.scores, 0)
+    return _strengths(scores, top_score)[0] > rules.least_score
+
+
+def _strengths(scores: np.ndarray, top_score: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
+    """Scores up to 1, and the highest so far. Timid detectors and percentages are scaled; margins are cut."""
+    top = np.array(scores.max(initial=np.max(top_score)))
+    return np.minimum(scores / (top if 0 < top < 1 or top > 10 else 1), 1), top
+
+
+def _centres(corners: np.ndarray) -> np.ndarray:
+    return (corners[..., :2] + corners[..., 2:]) / 2
+
+
+def _forget(state: State, alive: np.ndarray, rules: Rules) -> State:
+    """Drops the other tracks, and sightings from more than `history` before their track's last."""
+    owner = np.searchsorted(state["ids"], state["owners"])
+    recent = alive[owner] & (state["ages"] - state["idle"][owner] < rules.history - 1e-6)
+    tracks = {name: state[name][alive] for name in _TRACK_FIELDS}
+    return state | tracks | {name: state[name][recent] for name in _MEMORY_FIELDS}
+
+
+def _prior(state: State, boxes: Boxes, strengths: np.ndarray, rules: Rules) -> np.ndarray:
+    """What place, score and class add to the logits of each track with each box."""
+    tracks = expected(state)[:, None]
+    reach = (tracks[..., 3] - tracks[..., 1]) * (rules.reach + rules.drift * state["idle"][:, None])
+    distance = np.square(tracks - boxes.corners).sum(-1) / 2 / reach**2
+    prior = rules.overlap_weight * iou(tracks, boxes.corners) - rules.distance_weight * np.log1p(distance)
+    prior += rules.score_weight * np.log(strengths)
+    return np.where(state["classes"][:, None] == boxes.classes, prior, -np.inf)
+
+
+def _gains(state: State, logits: np.ndarray, prior: np.ndarray) -> np.ndarray:
+    """Each track's affinity with each box, less that with its unmatched column, summed over its past."""
+    owner = np.searchsorted(state["ids"], state["owners"])
+    _, frame = np.unique(state["ages"], return_inverse=True)
+    odds = np.exp(np.minimum(logits + prior[owner] - UNMATCHED, 500))  # Against being unmatched.
+    unmatched = 1 / (1 + odds.sum(1, keepdims=True))
+    backward = odds / (1 + _sum_by(frame, odds)[frame])
+    return _sum_by(owner, (odds * unmatched + backward) / 2 - unmatched)
+
+
+def _sum_by(groups: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """The sum of the rows of each group. Groups are numbered from 0 with none empty."""
+    order = np.argsort(groups, kind="stable")
+    return np.add.reduceat(rows[order], np.flatnonzero(np.diff(groups[order], prepend=-1)))
+
+
+class Associator:
+    """Gives ids to the boxes of one stream, a frame at a time."""
+
+    def __init__(self, embedder: Embedder, frame_rate: float = 30, rules: Rules | None = None) -> None:
+        self.embedder, self.frame_rate, self.rules = embedder, frame_rate, rules or Rules()
+        self.state = init(embedder.width)
+
+    def update(
+        self,
+        image: ArrayLike,
+        corners: ArrayLike,
+        scores: ArrayLike = 1.0,
+        classes: ArrayLike = -1,
+        frames_elapsed: float = 1,
+    ) -> np.ndarray:
+        """One id for each row of `corners`, or -1. `image` is RGB, and may be None if there are no boxes."""
+        boxes = Boxes.of(0, corners, scores, classes=classes)
+        rows = usable(boxes, self.state["top_score"], self.rules)
+        features, size = self.state["features"][:0], (np.inf, np.inf)
+        if image is not None or len(boxes):
+            features, size = self.embedder.embed(image, boxes.corners[rows]), np.shape(image)[1::-1]
+        elapsed, ids = frames_elapsed / self.frame_rate, np.full(len(boxes), -1)
+        self.state, ids[rows] = step(
+            self.state, boxes[rows], features, elapsed, size, self.embedder.logits, self.rules
+        )
+        return ids
+
+    def lost(self) -> tuple[np.ndarray, np.ndarray]:
+        """The ids and expected corners of the tracks that wait unseen."""
+        unseen = self.state["idle"] > 0
+        return self.state["ids"][unseen], expected(self.state)[unseen]
+
+
+def track(sequence: Sequence, embedder: Embedder, rules: Rules | None = None) -> Boxes:
+    """The sequence's detections that belong to a track, with their ids."""
+    boxes, associator = sequence.detections, Associator(embedder, sequence.frame_rate or 30, rules)
+    ids, previous = np.full(len(boxes), -1), sequence.frames.start - 1
+    for frame, rows, image in frames_with(sequence, boxes):
+        columns = boxes.corners[rows], boxes.scores[rows], boxes.classes[rows]
+        ids[rows], previous = associator.update(image, *columns, frame - previous), frame
+    if len(boxes) and ids.max() < 0:
+        warnings.warn(f"{sequence.name}: no track, as DAN leaves out scores of 0 or less", stacklevel=2)
+    return boxes.replace(ids=ids)[ids > 0]

@@ -1,0 +1,110 @@
+"""A trained DAN on NumPy arrays. It works in blocks of a fixed size, so a busier frame compiles nothing."""
+
+import os
+import pathlib
+from collections.abc import Collection
+from typing import Any, Self
+
+import jax
+import numpy as np
+from numpy.typing import ArrayLike
+
+from dan_jax.affinity import authors, pretrained
+from dan_jax.affinity.model import DAN
+from dan_jax.affinity.views import as_rgb, frames_with, views
+from dan_jax.data import archive
+from dan_jax.data.sequence import Boxes, Sequence
+
+SHIPPED = pathlib.Path(__file__).with_name(archive.WEIGHTS_NAME)
+KIND = "DAN weights"
+_CROPS, _ROWS, _COLUMNS = 8, 256, 32
+
+_apply = jax.jit(DAN.apply, static_argnums=0, static_argnames="method")
+
+
+class Embedder:
+    """Turns boxes in pictures into features, and pairs of features into logits."""
+
+    def __init__(self, model: DAN, variables: dict[str, Any]) -> None:
+        self.model, self.variables = model, jax.device_put(variables)
+
+    @classmethod
+    def load(cls, checkpoint: str | os.PathLike[str] | None = None) -> Self:
+        """Reads a run's folder, a weights file, the authors' .pth, or by default the shipped weights."""
+        path = pathlib.Path(checkpoint or SHIPPED)
+        settings: dict[str, Any] = {}
+        if path.suffix in (".pth", ".pt"):
+            model, variables = authors.MODEL, authors.read(path)
+        else:
+            variables, settings = archive.load(path, KIND)
+            model = DAN.from_settings(settings["model"])
+        expected = jax.eval_shape(model.initial_variables, jax.random.key(0))
+        if stages := {stage: expected["params"]["backbone"][stage] for stage in settings.get("borrowed", ())}:
+            backbone = variables["params"].setdefault("backbone", {})
+            backbone |= pretrained.load_backbone(settings["pretrained"], stages)
+        pretrained.check_shapes(variables, expected, path)
+        return cls(model, variables)
+
+    def save(self, path: str | os.PathLike[str], source: str = "", borrowed: Collection[str] = ()) -> None:
+        """Writes the weights, less the `borrowed` stages of the backbone, which will load from `source`."""
+        params = self.variables["params"]
+        own = {stage: weights for stage, weights in params["backbone"].items() if stage not in borrowed}
+        settings = {"model": self.model.settings(), "pretrained": source, "borrowed": list(borrowed)}
+        archive.save(path, KIND, self.variables | {"params": params | {"backbone": own}}, settings)
+
+    @property
+    def width(self) -> int:
+        """The number of features of an object."""
+        model = self.model
+        return sum(model.centre_widths) if model.pooling == "centre" else model.stripes * model.stripe_width
+
+    def embed(self, image: ArrayLike, corners: ArrayLike) -> np.ndarray:
+        """The (n, width) features of boxes in an RGB image. OpenCV's frames need `image[..., ::-1]`."""
+        image, corners = as_rgb(image), np.asarray(corners, float).reshape(-1, 4)
+        if not len(corners):
+            return np.zeros((0, self.width), np.float32)
+        return self.run("embed", *views(self.model, image, corners))
+
+    def run(self, method: str, pictures: np.ndarray, boxes: np.ndarray) -> np.ndarray:
+        """The model's `embed` or `pool` on the result of `views`, with one row an object."""
+        count = boxes.size // 4
+        if self.model.crops:
+            inputs = list(zip(_blocks(pictures, _CROPS), _blocks(boxes, _CROPS), strict=True))
+        else:  # One pass over the frame serves all its boxes, so here a crowd may compile once more.
+            slots = max(_ROWS // 2, 1 << (count - 1).bit_length())
+            inputs = [(pictures, _blocks(boxes[0], slots))]
+        outputs = [_apply(self.model, self.variables, *block, method=method) for block in inputs]
+        return np.concatenate([rows for output in outputs for rows in np.asarray(output)])[:count]
+
+    def embed_sequence(self, sequence: Sequence, boxes: Boxes) -> np.ndarray:
+        """The (len(boxes), width) features of boxes in the sequence's frames."""
+        features = np.empty((len(boxes), self.width), np.float32)
+        for _, rows, image in frames_with(sequence, boxes):
+            features[rows] = self.embed(image, boxes.corners[rows])
+        return features
+
+    def logits(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+        """The (n, m) logits that earlier objects `a` are later objects `b`. Above 10 they likely are."""
+        if not len(a) or not len(b):
+            return np.zeros((len(a), len(b)), np.float32)
+        columns = _blocks(b, _COLUMNS)
+        blocks = [[self._compare(x[:, None], y) for y in columns] for x in _blocks(a, _ROWS)]
+        return np.block([[np.asarray(block) for block in row] for row in blocks])[: len(a), : len(b)]
+
+    def paired_logits(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+        """The logit of each row of `a` with the same row of `b`."""
+        blocks = map(self._compare, _blocks(a, 4 * _ROWS), _blocks(b, 4 * _ROWS))
+        return np.array(list(blocks), np.float32).ravel()[: len(a)]
+
+    def _compare(self, a: np.ndarray, b: np.ndarray) -> jax.Array:
+        head = {kind: {"head": tree["head"]} for kind, tree in self.variables.items() if "head" in tree}
+        return _apply(self.model, head, a, b, method="compare")
+
+
+def _blocks(rows: np.ndarray, size: int) -> np.ndarray:
+    """The rows in blocks of `size`, the last filled with zeros."""
+    blocks = np.zeros(
+        (-(-len(rows) // size), size, *rows.shape[1:]), jax.dtypes.canonicalize_dtype(rows.dtype)
+    )
+    blocks.reshape(-1, *rows.shape[1:])[: len(rows)] = rows
+    return blocks
