@@ -1,6 +1,7 @@
 """Scoring from files, beside TrackEval: python -m benchmarks.scoring --data_dir=DIR
 
 SORT's results on DIR/mot17-labels, DIR/dancetrack and DIR/kitti are scored by both, in one process.
+Both use one core, and the times are CPU seconds.
 """
 
 import argparse
@@ -71,16 +72,16 @@ def measure(truth: pathlib.Path) -> dict[str, float]:
     with tempfile.TemporaryDirectory() as folder:
         results = pathlib.Path(folder, "sort")
         api.track(truth, results, tracker="sort")
-        start = time.perf_counter()
+        start = time.process_time()
         ours = api.evaluate(truth, results)
-        middle = time.perf_counter()
+        middle = time.process_time()
         theirs = trackeval_scores(truth, results)
-        our_seconds, their_seconds = middle - start, time.perf_counter() - middle
+        our_seconds, their_seconds = middle - start, time.process_time() - middle
     return {
         "ours, s": our_seconds,
         "TrackEval, s": their_seconds,
         "ratio": their_seconds / our_seconds,
-        "largest difference, 1e-9": 1e9 * largest_difference(ours, theirs),
+        "largest difference x 1e9": 1e9 * largest_difference(ours, theirs),
     }
 
 

@@ -5,7 +5,8 @@ Each loads its libraries when it is called, so that tracking never waits for tra
 
 import os
 import pathlib
-from collections.abc import Iterator, Mapping
+import warnings
+from collections.abc import Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -180,6 +181,7 @@ def render(
     results = results if isinstance(results, Mapping) else labelled([results])
     sequence = _scene(results, video, truth)
     _prepare(output, video)
+    _look_for_pictures(sequence, sequence.frames[-1:])
     tracks = {label: load_results(table, [sequence])[0] for label, table in results.items()}
     write_film(output, _at_rate([sequence], frame_rate)[0], tracks, truth is not None, width)
 
@@ -235,9 +237,17 @@ def _prepare(output: Path, *inputs: Any) -> None:
         raise InputError(f"{output}: is one of the inputs and would be lost; write elsewhere")
 
 
+def _look_for_pictures(sequence: Sequence, frames: Iterable[int]) -> None:
+    if sequence.images:
+        list(sequence.images.read(frames, (16, 16)))
+
+
 def _checked(sequences: list[Sequence], tracks: Iterator[Boxes]) -> Iterator[Boxes]:
-    """Makes sure that each sequence's last picture exists before the time to track it is spent."""
+    """Looks for each sequence's last picture before tracking it, and speaks up if nothing is found."""
     for sequence in progress(sequences, "Tracking"):
-        if sequence.images and sequence.detections:
-            list(sequence.images.read([int(sequence.detections.frames[-1])], (16, 16)))
-        yield next(tracks)
+        _look_for_pictures(sequence, sequence.detections.frames[-1:].tolist())
+        found = next(tracks)
+        if not found:
+            message = f"{sequence.name}: no tracks came of its {len(sequence.detections):,} detections"
+            warnings.warn(message, stacklevel=2)
+        yield found

@@ -47,11 +47,11 @@ def read(path: pathlib.Path, class_names: tuple[str, ...] = (), ids: bool = True
         _check_size(path)
         with path.open(encoding="utf-8-sig") as file:
             lines = ((number, line) for number, line in enumerate(file, 1) if line.strip(_FILLER))
-            head = list(itertools.islice(lines, _HEAD_LINES))
-            dialect = _sniff(path, head)
+            dialect = _sniff(path, list(itertools.islice(lines, _HEAD_LINES)))
             if not ids:
                 dialect.layout.pop("id", None)
-            return _parse(path, itertools.chain(head, lines), dialect, class_names)
+            file.seek(0)
+            return _parse(path, file, dialect, class_names)
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from None
     except (UnicodeDecodeError, csv.Error):
@@ -129,9 +129,7 @@ def _dialect(layout: dict[str, int], first_line: int, lines: list[str], delimite
     return _Dialect(layout, first_line, rows[0], delimiter, decimal_comma, names_classes)
 
 
-def _parse(
-    path: pathlib.Path, lines: Iterable[Line], dialect: _Dialect, class_names: tuple[str, ...]
-) -> Rows:
+def _parse(path: pathlib.Path, lines: Iterable[str], dialect: _Dialect, class_names: tuple[str, ...]) -> Rows:
     layout, first_row = dialect.layout, dialect.first_row
     if not first_row:
         return Rows(str(path), np.zeros(0, int), {name: np.zeros(0) for name in layout}, class_names)
@@ -140,8 +138,10 @@ def _parse(
 
     def data_lines() -> Iterator[str]:
         nonlocal last_line
-        for number, last_line in lines:
-            if number >= dialect.first_line and last_line[0] != "#":
+        for number, last_line in enumerate(
+            itertools.islice(lines, dialect.first_line - 1, None), dialect.first_line
+        ):
+            if last_line[0].isdigit() or (last_line[0] != "#" and last_line.strip(_FILLER)):
                 numbers.append(number)
                 yield last_line.translate(_SWAP_MARKS) if dialect.decimal_comma else last_line
 

@@ -136,7 +136,7 @@ def summarise(totals: Totals) -> dict[str, float]:
     hits, true, tracked = totals["TP"], totals["true_boxes"], totals["tracked_boxes"]
     curves = hota_curves(totals) if "HOTA_TP" in totals else {}
     shares = {name: curve.mean() for name, curve in curves.items()} | {
-        "MOTA": _percent(hits - (tracked - hits) - totals["IDSW"], true),
+        "MOTA": _percent(hits - (tracked - hits) - totals["IDSW"], true) if true else 0,
         "MOTP": totals["MOTP_sum"] / max(hits, 1),
         "IDF1": _percent(2 * totals["IDTP"], true + tracked),
         "IDR": _percent(totals["IDTP"], true),

@@ -73,9 +73,10 @@ def _match_labels(
     truth: Boxes, ignored: Boxes, distractors: np.ndarray, tracks: Boxes
 ) -> tuple[np.ndarray, np.ndarray]:
     """Marks the tracked boxes that match any label, and those that match a distractor."""
-    is_distractor = np.append(np.zeros(len(truth), bool), distractors)
-    is_distractor = is_distractor[np.argsort(np.append(truth.frames, ignored.frames), kind="stable")]
-    labels = Boxes.join([truth, ignored])
+    frames, ids = np.append(truth.frames, ignored.frames), np.append(truth.ids, ignored.ids)
+    order = np.lexsort((ids, frames))  # The order of the benchmarks' files, by which TrackEval breaks ties.
+    labels = Boxes.of(frames[order], np.vstack([truth.corners, ignored.corners])[order])
+    is_distractor = np.append(np.zeros(len(truth), bool), distractors)[order]
     pairs = overlapping(labels, tracks)
     pairs = pairs[pairs.overlaps >= MIN_IOU - EPSILON]
     pairs = pairs[match_frames(labels, tracks, pairs, pairs.overlaps)]
