@@ -20,9 +20,9 @@ _SKIPPED_UNIT = 4  # Frames. It keeps that feature on the scale of the others.
 class Gate:
     """Which detections may be linked. Distances are between centres, in units of the first box's size."""
 
-    max_gap: int = 4  # Frames.
-    reach: float = 0.75
-    speed: float = 0.5  # What each frame of the gap adds to the reach.
+    max_gap: int = 8  # Frames.
+    reach: float = 0.4
+    speed: float = 0.04  # What each frame of the gap adds to the reach.
     growth: float = 2.0  # The largest ratio of heights.
 
     def pairs(self, boxes: Boxes) -> tuple[np.ndarray, np.ndarray]:
@@ -50,7 +50,8 @@ def box_features(boxes: Boxes, sources: np.ndarray, targets: np.ndarray) -> Feat
     centres, sides = (part.astype(np.float32) for part in _centres_and_sides(boxes.corners))
     before, after = sides[sources], sides[targets]
     shift = (centres[targets] - centres[sources]) / (before + after) * 2
-    difference = np.hstack([shift, 2 * np.log(after / before)])
+    # Walkers move by hundredths of their size and near cars by more than all of it: this scale shows both.
+    difference = np.arcsinh(10 * np.hstack([shift, np.log(after / before)])) / 2
     overlap = iou(boxes.corners[sources], boxes.corners[targets])
     skipped = (boxes.frames[targets] - boxes.frames[sources] - 1) / _SKIPPED_UNIT
     plain = np.stack([overlap, skipped, boxes.scores[sources], boxes.scores[targets]], 1, dtype=np.float32)

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from dan_jax.data.overlaps import overlapping
 from dan_jax.data.sequence import Boxes
-from sort_jax.boxes import iou
 
 
 class Flow(NamedTuple):
@@ -29,8 +29,10 @@ class Graph(NamedTuple):
     @classmethod
     def padded(cls, sources: np.ndarray, targets: np.ndarray, count: int, nodes: int, links: int) -> "Graph":
         """A graph of `count` nodes, in room for `nodes` and `links`."""
-        ends = (pad(side.astype(np.int32), links) for side in (sources, targets))
-        return cls(*ends, np.arange(links) < len(sources), np.arange(nodes) < count)  # type: ignore[call-arg]
+        link_mask, node_mask = np.arange(links) < len(sources), np.arange(nodes) < count
+        return cls(
+            pad(sources.astype(np.int32), links), pad(targets.astype(np.int32), links), link_mask, node_mask
+        )
 
     @property
     def mask(self) -> Flow:
@@ -60,33 +62,29 @@ def candidate_pairs(
     frames, frame_of = np.unique(first, return_inverse=True)
     sources, later = _expand(*(np.searchsorted(frames, last + gap, "right") for gap in (0, max_gap)))
     if positions is None or reach is None:
-        positions, low, high = np.zeros(len(first)), 0.0, 0.0
+        positions, low, high = np.zeros(len(first)), np.zeros(1), np.zeros(1)
     else:
-        low, high = reach(sources, frames[later] - last[sources])  # type: ignore[assignment]
-    spans, targets = _within(frame_of, positions, later, low, high)
-    return sources[spans], targets
-
-
-def overlapping(boxes: Boxes, others: Boxes) -> tuple[np.ndarray, np.ndarray]:
-    """Returns pairs of rows in the same frame: all that overlap, and some that nearly do."""
-    frames, frame_of = np.unique(np.concatenate([boxes.frames, others.frames]), return_inverse=True)
-    own, other = frame_of[: len(boxes)], frame_of[len(boxes) :]
-    widest = np.zeros(len(frames))
-    np.maximum.at(widest, other, others.corners[:, 2] - others.corners[:, 0])
-    return _within(other, others.corners[:, 0], own, boxes.corners[:, 0] - widest[own], boxes.corners[:, 2])
+        low, high = reach(sources, frames[later] - last[sources])
+    limit = np.abs(positions).max(initial=0) + 1
+    keys = frame_of * (4 * limit) + positions  # One sorted axis, on which frames lie well apart.
+    order = np.argsort(keys, kind="stable")
+    keys, offset = keys[order], later * (4 * limit)
+    spans, places = _expand(
+        np.searchsorted(keys, offset + np.clip(low, -limit, limit), "left"),
+        np.searchsorted(keys, offset + np.clip(high, -limit, limit), "right"),
+    )
+    return sources[spans], order[places]
 
 
 def true_ids(detections: Boxes, truth: Boxes, min_iou: float = 0.5) -> np.ndarray:
     """Returns each detection's identity, or -1: each true box takes its highest-scoring detection."""
-    rows, labels = overlapping(detections, truth)
-    overlap = iou(detections.corners[rows], truth.corners[labels])
-    seen, labelled = detections.classes[rows], truth.classes[labels]
-    fits = (overlap > min_iou) & ((seen == labelled) | (seen < 0) | (labelled < 0))
-    rows, labels = rows[fits], labels[fits]
-    order = np.lexsort((-overlap[fits], -detections.scores[rows]))
+    pairs = overlapping(detections, truth)
+    seen, labelled = detections.classes[pairs.rows], truth.classes[pairs.columns]
+    pairs = pairs[(pairs.overlaps > min_iou) & ((seen == labelled) | (seen < 0) | (labelled < 0))]
+    pairs = pairs[np.lexsort((-pairs.overlaps, -detections.scores[pairs.rows]))]
     label_of: dict[int, int] = {}
     taken = set()
-    for row, label in zip(rows[order].tolist(), labels[order].tolist(), strict=True):
+    for row, label in zip(pairs.rows.tolist(), pairs.columns.tolist(), strict=True):
         if row not in label_of and label not in taken:
             label_of[row] = label
             taken.add(label)
@@ -105,21 +103,6 @@ def true_flow(sources: np.ndarray, targets: np.ndarray, ids: np.ndarray, first: 
     enter, leave = det.copy(), det.copy()
     enter[targets[link]] = leave[sources[link]] = False
     return Flow(*(part.astype(np.float32) for part in (link, det, enter, leave)))
-
-
-def _within(
-    groups: np.ndarray, positions: np.ndarray, wanted: np.ndarray, low: Any, high: Any
-) -> tuple[np.ndarray, np.ndarray]:
-    """Pairs each query with the items of its `wanted` group whose position is from `low` to `high`."""
-    limit = np.abs(positions).max(initial=0) + 1
-    keys = groups * (4 * limit) + positions  # One sorted axis, on which groups lie well apart.
-    order = np.argsort(keys, kind="stable")
-    keys, offset = keys[order], wanted * (4 * limit)
-    queries, places = _expand(
-        np.searchsorted(keys, offset + np.clip(low, -limit, limit), "left"),
-        np.searchsorted(keys, offset + np.clip(high, -limit, limit), "right"),
-    )
-    return queries, order[places]
 
 
 def _expand(starts: np.ndarray, stops: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -93,16 +93,16 @@ class NetworkFlow:
         link, *node_costs = map(np.concatenate, zip(*parts, strict=True))
         return Flow(link[:links], *(part[:nodes] for part in node_costs))
 
-    def track(self, sequence: Sequence, mode: str = "whole", looks: np.ndarray | None = None) -> Boxes:
+    def track(self, sequence: Sequence, mode: str = "whole") -> Boxes:
         """Returns the detections that are on a track, with ids from 1.
 
         "whole" solves the sequence at once. "near_online" outputs the middle frame of each sliding
-        window, and "online" the newest. `looks` spares embedding the usable detections again.
+        window, and "online" the newest.
         """
         if mode not in MODES:
             raise InputError(f"the flow's mode is {mode!r}; choose from {', '.join(MODES)}")
-        boxes = usable(sequence.detections)
-        if looks is None and self.embedder is not None and sequence.images is not None:
+        boxes, looks = usable(sequence.detections), None
+        if self.embedder is not None and sequence.images is not None:
             looks = self.embedder.embed_sequence(sequence, boxes)
         if mode == "whole":
             return self.link(boxes, candidates(boxes, self.gate, self.embedder, looks))

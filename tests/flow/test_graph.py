@@ -4,18 +4,15 @@ import numpy as np
 import pytest
 
 from dan_jax.data.sequence import Boxes
-from dan_jax.flow.graph import Flow, candidate_pairs, overlapping, true_flow, true_ids
+from dan_jax.flow.graph import Flow, candidate_pairs, true_flow, true_ids
 from dan_jax.flow.loss import logistic_loss, loss_weights, squared_loss
-from sort_jax.boxes import intersection
-
-seeds_and_counts = hypothesis.given(seed=st.integers(0, 10**6), count=st.integers(0, 50))
 
 
 def pairs(sides):
     return sorted(zip(*(side.tolist() for side in sides), strict=True))
 
 
-@seeds_and_counts
+@hypothesis.given(seed=st.integers(0, 10**6), count=st.integers(0, 50))
 def test_candidates_are_those_of_a_search_of_all_pairs(seed, count):
     random = np.random.default_rng(seed)
     first, x = random.integers(0, 20, count) + 2 * 10**9, random.normal(0, 5, count)
@@ -25,17 +22,6 @@ def test_candidates_are_those_of_a_search_of_all_pairs(seed, count):
     assert pairs(candidate_pairs(first, last, 5)) == pairs(np.nonzero(in_time))
     gated = candidate_pairs(first, last, 5, x, lambda sources, gaps: (x[sources] - gaps, x[sources] + gaps))
     assert pairs(gated) == pairs(np.nonzero(in_time & (np.abs(x - x[:, None]) <= gaps)))
-
-
-@seeds_and_counts
-def test_no_overlap_is_missed(seed, count):
-    random = np.random.default_rng(seed)
-    corners = random.uniform(1, 40, (2, count, 2, 2)).cumsum(2)
-    a, b = (Boxes.of(random.integers(0, 3, count), side) for side in corners)
-    touching = (intersection(a.corners[:, None], b.corners) > 0) & (a.frames[:, None] == b.frames)
-    rows, others = overlapping(a, b)
-    assert (a.frames[rows] == b.frames[others]).all()
-    assert set(pairs(np.nonzero(touching))) <= set(pairs((rows, others)))
 
 
 def test_each_true_box_takes_its_highest_scoring_detection():

@@ -13,7 +13,7 @@ from dan_jax.flow.graph import Flow
 from dan_jax.flow.paper import MODES, NetworkFlow, candidates
 from dan_jax.flow.windows import Arrival, slide
 
-TRACKER = NetworkFlow(Costs(hidden=()), hand_made(det=-1.0, gap=0.1, ends=0.6), Gate(), window=8)
+TRACKER = NetworkFlow(Costs(hidden=()), hand_made(det=-1.0, gap=0.1, ends=0.6), Gate(4, 0.75, 0.5), window=8)
 every_mode = pytest.mark.parametrize("mode", MODES)
 seeds = hypothesis.given(seed=st.integers(0, 10**6))
 

@@ -1,0 +1,50 @@
+"""The flow paper's comparison of costs: python -m benchmarks.flow_comparison --data_dir=DIR
+
+DIR holds kitti/training, mot17-labels/train and, with frames, MOT17/train. For the official MOT17
+download, make mot17-labels a link to it.
+"""
+
+import argparse
+import pathlib
+
+from configs import kitti_flow, mot17_flow
+from dan_jax import console
+from dan_jax.data import kitti
+from dan_jax.data.load import load_sequences
+from dan_jax.report.tables import text_table
+from dan_jax.training.cross_validation import BOX_ROWS, IMAGE_ROWS, cross_validate
+
+COLUMNS = ("MOTA", "Recall", "Precision", "MTR", "IDSW", "Frag", "HOTA")
+TABLES = {
+    "kitti": ("KITTI cars", kitti_flow, "kitti/training", BOX_ROWS),
+    "mot17": ("MOT17", mot17_flow, "mot17-labels/train", BOX_ROWS),
+    "kitti_frames": ("KITTI cars, videos with frames", kitti_flow, "kitti/training", IMAGE_ROWS),
+    "mot17_frames": ("MOT17, videos with frames", mot17_flow, "MOT17/train", IMAGE_ROWS),
+}
+
+
+def cars(sequence):
+    return sequence.replace(detections=sequence.detections[sequence.detections.classes == kitti.CAR])
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data_dir", type=pathlib.Path, required=True)
+    parser.add_argument("--tables", nargs="+", choices=TABLES, default=TABLES)
+    parser.add_argument("--seed", type=int, default=0)
+    arguments = parser.parse_args()
+    for title, config_file, folder, rows in map(TABLES.get, arguments.tables):
+        sequences = load_sequences(arguments.data_dir / folder, images=rows is IMAGE_ROWS)
+        sequences = [each for each in sequences if each.images or rows is BOX_ROWS]
+        sequences = [cars(each) if each.rules == "KITTI" else each for each in sequences]
+        config = config_file.get_config()
+        config.train.seed = arguments.seed
+        pooled = {
+            label: scores["pooled"] for label, scores in cross_validate(config, sequences, rows).items()
+        }
+        print(f"\n{title} ({len(sequences)} sequences)\n\n{text_table(pooled, COLUMNS)}", flush=True)
+
+
+if __name__ == "__main__":
+    with console.program():
+        main()
