@@ -55,13 +55,18 @@ def staged(folder: epath.PathLike) -> Iterator[tuple[pathlib.Path, Callable[[], 
 
 
 def _copy(source: epath.Path, target: epath.Path) -> None:
+    def copy(file: epath.Path) -> None:
+        place = target / os.fspath(file).removeprefix(f"{source}/")
+        if not is_remote(place):  # A bucket has no real folders.
+            place.parent.mkdir(parents=True, exist_ok=True)
+        file.copy(place, overwrite=True)
+
     with concurrent.futures.ThreadPoolExecutor(16) as pool:
-        copies = []
-        for parent, _, names in source.walk():
-            place = target / parent.relative_to(source)
-            place.mkdir(parents=True, exist_ok=True)
-            copies += [
-                pool.submit((parent / name).copy, place / name, overwrite=True) for name in names if name
-            ]
-        for copy in copies:
-            copy.result()
+        list(pool.map(copy, _files(source)))
+
+
+def _files(folder: epath.Path) -> Iterator[epath.Path]:
+    """epath's own `walk` loses the gs:// prefix."""
+    for path in folder.iterdir():
+        if path != folder:  # A bucket lists a folder's placeholder among its contents.
+            yield from _files(path) if path.is_dir() else [path]

@@ -2,13 +2,15 @@
 
   python -m dan_jax.data.builder --source=MOT17.zip --output=mot17-records
 
-The source is a folder, an archive or an archive's URL. The output may be a gs:// path.
+The source is a folder, a zip archive or its URL. The output may be a gs:// path.
 """
 
 import contextlib
 import hashlib
 import pathlib
 import sys
+import zipfile
+import zlib
 from collections.abc import Iterator
 from typing import Any
 
@@ -82,13 +84,15 @@ class Mot17(tfds.core.GeneratorBasedBuilder):  # type: ignore[name-defined]
     def _unpack(self, manager: Any) -> pathlib.Path:
         if pathlib.Path(self._source).is_dir():
             return pathlib.Path(self._source)
-        is_url = buckets.is_remote(self._source)
+        is_url = self._source.startswith(("http://", "https://"))
         if not is_url and not pathlib.Path(self._source).is_file():
             raise InputError(f"{self._source}: no such folder or archive")
-        try:
-            root = pathlib.Path(manager.extract(manager.download(self._source) if is_url else self._source))
-        except (OSError, tfds.download.DownloadError, tfds.core.download.extractor.ExtractError) as error:
-            raise InputError(f"{self._source}: cannot be unpacked: {str(error).splitlines()[0]}") from None
+        root = pathlib.Path(manager.download_dir, f"{self.name}-unpacked")
+        try:  # The manager's own `extract` needs TensorFlow.
+            with zipfile.ZipFile(manager.download(self._source) if is_url else self._source) as archive:
+                archive.extractall(root)
+        except (OSError, zipfile.BadZipFile, zlib.error, tfds.download.DownloadError) as error:
+            raise InputError(f"{self._source}: cannot be unpacked as a zip archive: {error}") from None
         inside = [path for path in root.glob("[!._]*") if path.is_dir()]
         return inside[0] if len(inside) == 1 and inside[0].name not in SPLITS else root
 
@@ -143,6 +147,6 @@ def main(_: list[str]) -> None:
 
 
 if __name__ == "__main__":
-    flags.DEFINE_string("source", None, "A folder, an archive, or an archive's URL.", required=True)
+    flags.DEFINE_string("source", None, "A folder, a zip archive or its URL.", required=True)
     flags.DEFINE_string("output", None, "The folder to make, which --data_dir then takes.", required=True)
     app.run(main)

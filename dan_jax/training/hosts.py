@@ -3,7 +3,7 @@
 import pickle
 import sys
 from collections.abc import Callable, Sequence
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import jax
 import numpy as np
@@ -57,13 +57,30 @@ def say(line: str) -> None:
 
 
 def share(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
-    """Maps `function` over `items`, each host taking its turn, and gives every host all the results."""
+    """Maps `function` over `items`, each host taking its turn, and gives every host all the results.
+
+    An `InputError` on one host is raised on all, so that none is left waiting.
+    """
     count = jax.process_count()
-    mine = [function(item) for item in items[jax.process_index() :: count]]
     if count == 1:
-        return mine
-    message = np.frombuffer(pickle.dumps(mine), np.uint8)
+        return [function(item) for item in items]
+    try:
+        shares = _gather([function(item) for item in items[jax.process_index() :: count]])
+    except InputError as error:
+        shares = _gather(error)
+    for results in shares:
+        if isinstance(results, InputError):
+            raise results
+    return [shares[index % count][index // count] for index in range(len(items))]
+
+
+def once(function: Callable[[], Result]) -> Result:
+    """Runs `function` on the first host, while the others wait for its result."""
+    return share(lambda _: function(), [None])[0]
+
+
+def _gather(value: Any) -> list[Any]:
+    message = np.frombuffer(pickle.dumps(value), np.uint8)
     longest = multihost_utils.process_allgather(np.array(len(message))).max()
     messages = multihost_utils.process_allgather(np.pad(message, (0, longest - len(message))))
-    shares = [pickle.loads(row.tobytes()) for row in messages]  # These come from this run's own processes.
-    return [shares[index % count][index // count] for index in range(len(items))]
+    return [pickle.loads(row.tobytes()) for row in messages]  # These come from this run's own processes.

@@ -24,10 +24,7 @@ def claimed(folder: epath.Path, config: ConfigDict, data_dir: str | None) -> Ite
     record = folder / CONFIG_NAME
     data_dir = data_dir and str(absolute(data_dir))
     run = {"format_version": FORMAT_VERSION, "data_dir": data_dir, "config": json.loads(config.to_json())}
-    # One host looks and writes, so that none finds another's files half made.
-    [conflict] = hosts.share(lambda _: _claim(record, run), [folder])
-    if conflict:
-        raise InputError(f"{folder}: {conflict}; choose another --workdir")
+    hosts.once(lambda: _claim(record, run))
     try:
         yield
     finally:
@@ -36,19 +33,17 @@ def claimed(folder: epath.Path, config: ConfigDict, data_dir: str | None) -> Ite
             record.unlink()
 
 
-def _claim(record: epath.Path, run: dict[str, Any]) -> str | None:
-    """Returns why the folder cannot be this run's, if it cannot."""
-    try:
-        if record.exists():
-            return _conflict(record.read_bytes(), run)
-        if any((record.parent / name).exists() for name in ("checkpoints", WEIGHTS_NAME)):
-            return f"holds a run with no {CONFIG_NAME}"
-        record.parent.mkdir(parents=True, exist_ok=True)
+def _claim(record: epath.Path, run: dict[str, Any]) -> None:
+    if record.exists():
+        conflict = _conflict(record.read_bytes(), run)
+    elif any((record.parent / name).exists() for name in ("checkpoints", WEIGHTS_NAME)):
+        conflict = f"holds a run with no {CONFIG_NAME}"
+    else:
         with staged(record.parent) as (folder, _), replacing(folder / CONFIG_NAME) as draft:
             draft.write_text(json.dumps(run, indent=2))
-    except (OSError, InputError) as error:
-        return f"cannot be written to ({error})"
-    return None
+        return
+    if conflict:
+        raise InputError(f"{record.parent}: {conflict}; choose another --workdir")
 
 
 def _conflict(text: bytes, run: dict[str, Any]) -> str | None:

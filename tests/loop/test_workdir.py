@@ -55,7 +55,7 @@ def test_a_run_that_made_nothing_leaves_the_folder_free(tmp_path):
 def test_a_file_is_no_work_folder(tmp_path):
     (tmp_path / "file").touch()
     with (
-        pytest.raises(InputError, match="cannot be written"),
+        pytest.raises(InputError, match="folder cannot be made"),
         claimed(epath.Path(tmp_path, "file"), toy.config(), None),
     ):
         pytest.fail("the run began")

@@ -1,0 +1,14 @@
+"""A tiny DAN that needs no download, for the demo's generated street.
+
+python -m dan_jax.demo
+"""
+
+from ml_collections import ConfigDict
+
+from dan_jax.training import dan
+
+
+def get_config() -> ConfigDict:
+    config = dan.tiny_config()
+    config.train.update(steps=300, eval_every=100)
+    return config
