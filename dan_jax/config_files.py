@@ -54,7 +54,7 @@ def _override(config: ConfigDict, setting: str, text: str) -> None:
 
 
 def _settings(config: ConfigDict, prefix: str = "") -> list[str]:
-    names = []
+    names: list[str] = []
     for name, value in config.items():
         names += _settings(value, f"{prefix}{name}.") if isinstance(value, ConfigDict) else [prefix + name]
     return names

@@ -51,7 +51,7 @@ def load_sequences(
     if video is not None and len(found) > 1:
         raise InputError(f"--video is for one sequence, but {len(found)} were given; name one of them")
     sequences = [
-        with_images(sequence, video or folder) if images and (video or folder) else sequence
+        with_images(sequence, source) if images and (source := video or folder) else sequence
         for sequence, folder in found
     ]
     return _without_lone_class(sequences)

@@ -150,7 +150,7 @@ def _parse(path: pathlib.Path, lines: Iterable[str], dialect: _Dialect, class_na
         return vocabulary.number(name.strip().removeprefix("'"))  # Spreadsheets mark text with a quote.
 
     numeric = dict(layout)
-    converters = {numeric.pop("class"): class_number} if dialect.names_classes else {}
+    converters: dict = {numeric.pop("class"): class_number} if dialect.names_classes else {}
     kinds = [(str(column), "f8" if column in layout.values() else "U1") for column in range(len(first_row))]
     try:
         table = np.loadtxt(data_lines(), kinds, None, dialect.delimiter, converters, ndmin=1, quotechar='"')

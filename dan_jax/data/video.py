@@ -91,8 +91,8 @@ class VideoFile:
                         decoded = container.decode(stream)
                     while place < wanted:
                         picture = next(decoded)
-                        timed = self.times and picture.pts is not None
-                        place = bisect.bisect_left(self.times, picture.pts) if timed else place + 1
+                        time = picture.pts if self.times else None
+                        place = place + 1 if time is None else bisect.bisect_left(self.times, time)
                 except (av.FFmpegError, StopIteration):
                     place = -1
                 if place != wanted:

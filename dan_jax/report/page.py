@@ -3,7 +3,6 @@
 import base64
 import os
 from collections.abc import Mapping
-from typing import Any
 
 import jinja2
 
@@ -19,6 +18,8 @@ _COLUMNS = ("HOTA", "DetA", "AssA", "MOTA", "MOTP", "IDF1", "Recall", "Precision
 _ERROR_COLUMNS = ("FP", "FN", "IDSW", "Frag")
 _MAX_TIMELINES = 25  # Sequences.
 _MAX_SWITCHES = 6  # For each tracker.
+
+_Timeline = tuple[str, list[identities.Lane]]
 
 
 def write_report(
@@ -66,7 +67,7 @@ def write_report(
 
 
 def _rows(scores: Mapping[str, Scores], name: str) -> dict[str, tables.Row]:
-    rows = {}
+    rows: dict[str, tables.Row] = {}
     for label, entry in scores.items():
         parts = {f"{label}: {kind}": part for kind, part in entry.get("classes", {}).items()} or {
             label: entry
@@ -75,9 +76,9 @@ def _rows(scores: Mapping[str, Scores], name: str) -> dict[str, tables.Row]:
     return rows
 
 
-def _timelines(sequence: Sequence, compared: dict[str, dict[str, Comparison]]) -> list[tuple[str, Any]]:
+def _timelines(sequence: Sequence, compared: dict[str, dict[str, Comparison]]) -> list[_Timeline]:
     """Titled timelines, with the trackers of one class next to each other."""
-    found = []
+    found: list[_Timeline] = []
     kinds = dict.fromkeys(kind for parts in compared.values() for kind, part in parts.items() if part.truth)
     for kind in kinds:
         trackers = {label: parts[kind] for label, parts in compared.items() if kind in parts}
