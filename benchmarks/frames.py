@@ -1,4 +1,7 @@
-"""Decoding 1080p frames for a network, beside plain Pillow: python -m benchmarks.frames --data_dir=DIR"""
+"""Decoding 1080p frames for a network, beside plain Pillow: python -m benchmarks.frames --data_dir=DIR
+
+The figures are frames for each CPU second, so the threads that we decode in earn nothing here.
+"""
 
 import argparse
 import pathlib
@@ -18,8 +21,8 @@ SIZES = ((1920, 1080), (960, 540), (480, 270))
 
 
 def frames_per_second(pictures: Iterable[np.ndarray]) -> float:
-    start = time.perf_counter()
-    return sum(1 for _ in pictures) / (time.perf_counter() - start)
+    start = time.process_time()
+    return sum(1 for _ in pictures) / (time.process_time() - start)
 
 
 def measure(images: ImageFolder, video: VideoFile, size: tuple[int, int]) -> dict[str, float]:

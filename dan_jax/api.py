@@ -62,6 +62,8 @@ def track(
     is_folder = len(sequences) > 1 or (isinstance(input, str | os.PathLike) and pathlib.Path(input).is_dir())
     to_file = not is_folder or (len(sequences) == 1 and str(output).endswith((".txt", ".csv")))
     if output is not None:
+        if not to_file and pathlib.Path(_name(input, os.devnull)).resolve() == pathlib.Path(output).resolve():
+            raise InputError(f"{output}: is the input folder, whose files would be lost; write elsewhere")
         _prepare(
             output if to_file else pathlib.Path(output, f"{sequences[0].name}.txt"), input, video, checkpoint
         )

@@ -23,7 +23,7 @@ _NO_BOXES = Boxes.of([], [])
 def load_sequences(
     path: Any, video: Path | None = None, images: bool = True, parts: Iterable[Part] = ("detections", "truth")
 ) -> list[Sequence]:
-    """Loads a file of boxes, a MOTChallenge sequence, a folder of them or a download's root, KITTI's
+    """Loads a file of boxes, a MOTChallenge sequence, a folder of either or a download's root, KITTI's
     training folder or one of its seqmaps, a folder of TFDS records, or boxes in memory.
 
     Args:
@@ -48,6 +48,8 @@ def load_sequences(
     else:
         info = Info(len(path) if arrays.is_frame_list(path) else None)
         found = [(_assemble("sequence", {parts[0]: path}, info), None)]
+    if not found:
+        raise InputError(f"{path}: lists no sequences")
     if video is not None and len(found) > 1:
         raise InputError(f"--video is for one sequence, but {len(found)} were given; name one of them")
     sequences = [
@@ -110,6 +112,9 @@ def _find(path: pathlib.Path, parts: tuple[Part, ...], images: bool) -> list[_Fo
         folders = [root] if motchallenge.is_sequence(root) else sorted(root.glob("[!.]*"))
         if folders := list(filter(motchallenge.is_sequence, folders)):
             return [_mot_sequence(folder, parts) for folder in folders]
+    files = {file.stem: file for kind in ("csv", "txt") for file in path.glob(f"[!.]*.{kind}")}
+    if files and len(parts) == 1:
+        return [(_assemble(name, {parts[0]: files[name]}, Info()), None) for name in sorted(files)]
     raise InputError(
         f"{path}: holds no sequences; expected SEQUENCE/det/det.txt or SEQUENCE/gt/gt.txt, "
         "or KITTI's det_02 or label_02"
@@ -127,9 +132,11 @@ def _name(folder: pathlib.Path) -> str:
 
 
 def _kitti_sequences(root: pathlib.Path, parts: tuple[Part, ...], names: list[str]) -> list[_Found]:
-    lengths = {
-        name: n for seqmap in root.glob(f"{kitti.SEQMAP}*") for name, n in kitti.lengths(seqmap).items()
-    }
+    # The development kit's lists of training and of test sequences use the same names.
+    seqmaps = [
+        file for file in root.glob(f"{kitti.SEQMAP}*") if (file.suffix == ".test") == (root.name == "testing")
+    ]
+    lengths = {name: length for seqmap in seqmaps for name, length in kitti.lengths(seqmap).items()}
     found = []
     for name in names:
         files = {"detections": root / "det_02" / f"{name}.txt", "truth": root / "label_02" / f"{name}.txt"}
@@ -162,12 +169,11 @@ def _assemble(name: str, tables: dict[Part, Any], info: Info, is_kitti: bool = F
         else:
             truth, ignored = motchallenge.split_labels(rows.tracks(), name)
         sources.append(rows)
-    mentioned = np.concatenate([[], *(rows.columns["frame"] for rows in sources)])
-    mentioned = mentioned[np.isfinite(mentioned)]
+    mentioned = np.concatenate([[], *(rows.frames() for rows in sources)])
     first = 0 if is_kitti or (mentioned == 0).any() else 1
     last = int(mentioned.max(initial=first - 1))
     if info.length and last >= first + info.length:
-        late = next(rows.source for rows in sources if (rows.columns["frame"] == last).any())
+        late = next(rows.source for rows in sources if last in rows.frames())
         raise InputError(
             f"{late}: has frame {last}, but the sequence has {info.length} frames from frame {first}; "
             "mend the frame numbers or the stated length"

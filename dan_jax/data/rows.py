@@ -102,6 +102,9 @@ class Rows:
         columns = {name: values[kept] for name, values in self.columns.items()}
         return dataclasses.replace(self, lines=self.lines[kept], columns=columns)
 
+    def frames(self) -> np.ndarray:
+        return self._whole("frame", 0, limits.MAX_FRAME)
+
     def detections(self) -> Boxes:
         """The usable boxes. The others are reported once and left out."""
         corners = self._corners()
@@ -140,7 +143,7 @@ class Rows:
         )
 
     def _boxes(self, corners: np.ndarray, ids: np.ndarray | int, most_per_frame: int) -> Boxes:
-        frames = self._whole("frame", 0, limits.MAX_FRAME)
+        frames = self.frames()
         numbers, counts = np.unique(frames, return_counts=True)
         if counts.max(initial=0) > most_per_frame:
             self._refuse(

@@ -108,6 +108,7 @@ def test_missing_frames_stop_the_run_and_finished_sequences_are_kept(scenes, tmp
         ("--mode=track --input=nowhere.txt --output=b", "nowhere.txt: no such file"),
         ("--mode=track --input=a.txt --output=a.txt", "would be lost"),
         ("--mode=track --input=a.txt --output=.", "is a folder"),
+        ("--mode=track --input=. --output=./", "would be lost"),
         ("--mode=track --input=a.txt --output=a.txt/b", "its folder cannot be made"),
         ("--mode=track --input=a.txt --output=b --frame_rate=0", "from 0.01 to 10,000"),
         ("--mode=track --input=a.txt --output=b --video=a.mp4", "a.mp4: no such video"),

@@ -39,6 +39,12 @@ def test_any_level_of_a_download_loads(download, path, count):
     assert (first.ignored.classes.tolist(), first.detections.frames.tolist()) == ([7], [2])
 
 
+def test_a_folder_of_bare_files_is_one_sequence_each(tmp_path):
+    lay_out(tmp_path, {"b.txt": "3,1,0,0,5,5\n", "a.csv": "frame,id,x,y,w,h\n2,1,0,0,5,5\n"})
+    sequences = load_sequences(tmp_path, parts=["truth"])
+    assert [(sequence.name, sequence.truth.frames[0]) for sequence in sequences] == [("a", 2), ("b", 3)]
+
+
 def test_a_file_inside_a_sequence_gets_its_name_and_facts(download):
     [sequence] = load_sequences(download / "train/MOT17-a/det/det.txt")
     assert (sequence.name, sequence.frame_rate, sequence.truth) == ("MOT17-a", 25, None)
@@ -47,7 +53,7 @@ def test_a_file_inside_a_sequence_gets_its_name_and_facts(download):
 @pytest.mark.parametrize(
     ("files", "message"),
     [
-        ({"notes.txt": ""}, "holds no sequences"),
+        ({"notes.md": ""}, "holds no sequences"),
         ({"a/gt/gt.txt": ""}, "det.txt: No such file"),
         ({"seqinfo.ini": "seqLength=5"}, r"under \[Sequence\]"),
         ({"seqinfo.ini": INFO.replace("25", "fast")}, "frameRate is 'fast'"),
@@ -79,7 +85,7 @@ def test_kitti_labels_are_split_and_a_seqmap_picks_sequences(tmp_path):
         "label_02/0001.txt": text,
         f"{kitti.SEQMAP}.val": "0001 empty 000000 000009\n",
     }
-    lay_out(tmp_path / "training", files)
+    lay_out(tmp_path / "training", files | {f"{kitti.SEQMAP}.test": "0000 empty 000000 000465\n"})
     assert [sequence.frames for sequence in load_sequences(tmp_path)] == [range(2), range(9)]
     [sequence] = load_sequences(tmp_path / "training" / f"{kitti.SEQMAP}.val")
     assert [sequence.name] == kitti.listed(tmp_path / "training", "val")
