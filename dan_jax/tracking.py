@@ -1,10 +1,21 @@
 """Running a tracker over whole sequences."""
 
+import functools
+import math
 import os
 from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING
+
+import numpy as np
 
 from dan_jax.data.sequence import Boxes, Sequence
-from sort_jax.sequences import track_rows
+from dan_jax.errors import InputError
+
+if TYPE_CHECKING:
+    from dan_jax.flow.networks import Weights
+
+METHODS = ("flow", "dan", "sort")
+USUAL_RATE = 30  # Frames a second, where nothing states it.
 
 
 def track_sequences(
@@ -15,17 +26,63 @@ def track_sequences(
     keep_boxes: bool = False,
     min_score: float | None = None,
 ) -> Iterator[Boxes]:
-    for sequence in sequences:
-        if min_score is not None:
-            sequence = sequence.replace(
-                detections=sequence.detections[sequence.detections.scores > min_score]
-            )
-        if method == "dan":
-            from dan_jax.affinity import association, embedder
+    """Each sequence's tracks, as they are asked for. `dan_jax.track` describes the arguments."""
+    check_method(method, checkpoint)
+    if min_score is not None and not math.isfinite(min_score):
+        raise InputError(f"min_score is {min_score}; it must be a finite number")
+    if method == "flow":
+        from dan_jax.flow.networks import Weights
 
-            yield association.track(sequence, embedder.Embedder.load(checkpoint))
-            continue
-        boxes = sequence.detections
-        rows, ids, corners = track_rows(boxes.frames - sequence.frames.start, boxes.corners)
-        tracks = boxes[rows].replace(ids=ids)
-        yield tracks if keep_boxes else tracks.replace(corners=corners.astype(float))
+        track = functools.partial(
+            track_flow, weights=Weights.load(checkpoint), online=online, keep_boxes=keep_boxes
+        )
+    elif method == "dan":
+        from dan_jax.affinity import association, embedder
+
+        track = functools.partial(association.track, embedder=embedder.Embedder.load(checkpoint))
+    else:
+        track = functools.partial(_track_sort, keep_boxes=keep_boxes)
+    cut = -math.inf if min_score is None else min_score
+    return (
+        track(each.replace(detections=each.detections[each.detections.scores > cut])) for each in sequences
+    )
+
+
+def check_method(method: str, checkpoint: object) -> None:
+    if method not in METHODS:
+        raise InputError(f"the tracker is {method!r}; it must be one of {', '.join(METHODS)}")
+    if method == "sort" and checkpoint is not None:
+        raise InputError("sort has no weights; leave out the checkpoint, or choose flow or dan")
+
+
+def sound(corners: np.ndarray, scores: np.ndarray) -> np.ndarray:
+    """Which rows are boxes that can be tracked: finite, and with an area, in single precision."""
+    table = np.concatenate([corners, scores[:, None]], 1)
+    finite = (np.abs(table) < 1e12).all(1)
+    table = np.where(finite[:, None], table, 0).astype(np.float32)
+    return (table[:, 2] - table[:, 0] > 1e-9) & (table[:, 3] - table[:, 1] > 1e-9)
+
+
+def track_flow(
+    sequence: Sequence, weights: "Weights", online: bool = False, keep_boxes: bool = False
+) -> Boxes:
+    """The default tracker on one sequence, with its frames if it has any."""
+    from dan_jax.flow import default
+
+    view = None
+    if sequence.images:
+        from dan_jax.flow.pictures import Viewer
+
+        view = functools.partial(Viewer().view_all, sequence)
+    boxes = sequence.detections[sound(sequence.detections.corners, sequence.detections.scores)]
+    track = default.track_online if online else default.track_offline
+    return track(boxes, sequence.frame_rate or USUAL_RATE, weights, default.Options(keep_boxes), view)
+
+
+def _track_sort(sequence: Sequence, keep_boxes: bool) -> Boxes:
+    from sort_jax.sequences import track_rows
+
+    boxes = sequence.detections
+    rows, ids, corners = track_rows(boxes.frames - sequence.frames.start, boxes.corners)
+    tracks = boxes[rows].replace(ids=ids)
+    return tracks if keep_boxes else tracks.replace(corners=corners.astype(float))

@@ -1,6 +1,6 @@
 """SORT (Bewley et al., 2016) as a pure `init` and `step` that can be jitted, vmapped and scanned."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -60,6 +60,13 @@ def resize(state: State, count: int) -> State:
     return State(move(state.belief, used, slots), move(state.life, used, slots), state.counts)
 
 
+def lost(state: State) -> tuple[np.ndarray, np.ndarray]:
+    """The ids and predicted corners of the live tracks that missed the last frame. Not for use under `jit`."""
+    ids, missed, _ = np.asarray(state.life)
+    unseen = (ids > 0) & (missed > 0)
+    return ids[unseen], _corners(np.asarray(state.belief)[0][:, unseen]).T
+
+
 def step(state: State, boxes: jax.Array, settings: Settings = PUBLISHED) -> tuple[State, Tracks]:
     """Takes one frame's (n, 4) corners. Rows with no area, such as zeros, are padding."""
     ids, missed, streak = state.life
@@ -117,8 +124,8 @@ def _measurement(corners: jax.Array) -> jax.Array:
     return jnp.stack([left + width / 2, top + height / 2, width * height, width / height])
 
 
-def _corners(position: jax.Array) -> jax.Array:
-    x, y, area, aspect = position
-    width = jnp.sqrt(area * aspect)
+def _corners(position: Any) -> Any:
+    xp, (x, y, area, aspect) = position.__array_namespace__(), position
+    width = xp.sqrt(area * aspect)
     height = area / width
-    return jnp.stack([x - width / 2, y - height / 2, x + width / 2, y + height / 2])
+    return xp.stack([x - width / 2, y - height / 2, x + width / 2, y + height / 2])

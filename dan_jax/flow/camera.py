@@ -1,0 +1,55 @@
+"""Camera motion as a shift of the whole picture: what boxes reveal of it, and what frames show."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+
+def common_shift(residuals: jax.Array, spreads: jax.Array, usable: jax.Array) -> jax.Array:
+    """The shift that tracks share in one frame, or zero where they do not clearly share one.
+
+    `residuals` (2, detections, candidates) go from tracks' predictions to the detections that they may
+    explain, with the `spreads` (detections, candidates) that a still camera would leave.
+    """
+    shift = jnp.zeros(2)
+    for looseness in (36, 9, 4):  # From a wide basin to a narrow one.
+        misfit = ((residuals - shift[:, None, None]) ** 2).sum(0) / (looseness * spreads**2)
+        fit = jnp.where(usable, 1 / (1 + misfit) ** 2, 0)
+        share = fit * fit / (fit.sum(1, keepdims=True) + 1e-9)
+        weights = jnp.where(usable, share / spreads**2, 0)
+        total = weights.sum() + 1e-20
+        shift = (weights * residuals).sum((1, 2)) / total
+    witnesses = 1 / (((weights.sum(1) / total) ** 2).sum() + 1e-9)
+    noise = (weights / total * ((residuals - shift[:, None, None]) ** 2).sum(0)).sum() / witnesses
+    significance = jnp.maximum(1 - 2 * noise / (shift @ shift + 1e-20), 0)
+    return shift * significance * jnp.clip((witnesses - 1.5) / 2, 0, 1)
+
+
+def path_from_tracklets(
+    frames: np.ndarray, boxes: np.ndarray, tracklets: np.ndarray, length: int
+) -> np.ndarray:
+    """The picture's shift at each of `length` frames, as (2, length), from boxes in order of tracklet and frame.
+
+    A box's step is taken as its tracklet's steady velocity plus the camera's step, and both are fitted in turn.
+    """
+    pairs = np.flatnonzero((np.diff(tracklets) == 0) & (np.diff(frames) == 1))
+    when, who = frames[pairs + 1], tracklets[pairs]
+    steps = boxes.take(pairs + 1, 1) - boxes.take(pairs, 1)
+    spread = 1e-4 * boxes[2].take(pairs) * boxes[3].take(pairs) + (steps[2] ** 2 + steps[3] ** 2) / 4
+    weights, camera = 1 / spread, np.zeros((2, length))
+
+    def means(groups: np.ndarray, values: np.ndarray, count: int = 0) -> np.ndarray:
+        sums = [np.bincount(groups, weights * value, count) for value in values]
+        return np.array(sums) / (np.bincount(groups, weights, count) + 1e-30)
+
+    for _ in range(3):
+        unexplained = steps[:2] - means(who, steps[:2] - camera.take(when, 1)).take(who, 1)
+        camera = means(when, unexplained, length)
+        misfit = ((unexplained - camera.take(when, 1)) ** 2).sum(0)
+        weights = 1 / (spread + misfit / 4)
+    # Keep the camera's steps only where, over the frames around, they stand out from their own error.
+    witnesses = np.bincount(when, weights, length) ** 2 / (np.bincount(when, weights**2, length) + 1e-60)
+    error = means(when, misfit[None], length)[0] / np.maximum(witnesses - 1, 0.25)
+    power, noise = (np.convolve(part, np.ones(9))[4:-4] for part in ((camera**2).sum(0), error))
+    trust = np.clip(1 - 2 * noise / (power + 1e-30), 0, 1) * np.clip(witnesses - 1.5, 0, 1)
+    return (camera * trust).cumsum(1)

@@ -1,0 +1,117 @@
+"""The default tracker's small networks, and the file that holds their weights."""
+
+import dataclasses
+import functools
+import os
+import pathlib
+from typing import Any, NamedTuple
+
+import flax.linen as nn
+import jax
+import numpy as np
+
+from dan_jax.data import archive
+
+KIND = "default tracker weights"
+SHIPPED = pathlib.Path(__file__).with_name("tracker.safetensors")
+
+
+class Network(nn.Module):
+    """An MLP whose first output corrects its first input, a prior logit. So it tracks before it is trained."""
+
+    widths: tuple[int, ...]
+    outputs: int = 1
+
+    @nn.compact
+    def __call__(self, features: jax.Array) -> jax.Array:
+        hidden = features.at[:, 0].divide(4)
+        for width in self.widths:
+            hidden = nn.relu(nn.Dense(width)(hidden))
+        outputs = nn.Dense(self.outputs, kernel_init=nn.initializers.zeros)(hidden)
+        return outputs + features[:, :1] * (np.arange(self.outputs) == 0)
+
+
+# The two networks that judge boxes give logits: lives on, is true, and a share of each candidate box.
+NETWORKS = {
+    "offline_link": Network((96, 48)),
+    "offline_box": Network((48, 32), outputs=2 + 5 * 4),
+    "offline_look": Network((16,)),
+    "online_link": Network((64, 48)),
+    "online_box": Network((48, 32), outputs=2 + 4 * 4),
+    "online_look": Network((16,)),
+}
+INPUTS = {
+    "offline_link": 169,
+    "offline_box": 74,
+    "offline_look": 15,
+    "online_link": 96,
+    "online_box": 55,
+    "online_look": 15,
+}
+
+
+class Thresholds(NamedTuple):
+    """The probabilities above which things happen."""
+
+    strict_link: float = 0.9  # Offline, in the first round. Later rounds relax towards `last_link`.
+    last_link: float = 0.35
+    keep: float = 0.35  # Offline, a box is reported.
+    match: float = 0.15  # Online, a track takes a detection.
+    confirm: float = 0.5  # Online, a track gets its id.
+    report: float = 0.3  # Online, a confirmed track's box is reported.
+    survive: float = 0.05  # Online, a lost track is kept.
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Weights:
+    params: dict[str, Any]  # For each of `NETWORKS`.
+    thresholds: Thresholds = dataclasses.field(default_factory=Thresholds)
+
+    @staticmethod
+    def load(path: str | os.PathLike[str] | None = None) -> "Weights":
+        """The weights in a file or a training run's folder. By default, the shipped ones."""
+        if path is None:
+            return _shipped()
+        params, settings = archive.load(path, KIND)
+        return Weights(params, Thresholds(**settings))
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        archive.save(path, KIND, self.params, self.thresholds._asdict())
+
+    @functools.cached_property
+    def on_device(self) -> dict[str, Any]:
+        return jax.device_put(self.params)
+
+
+@functools.cache
+def _shipped() -> Weights:
+    return Weights.load(SHIPPED)
+
+
+def run(name: str, params: dict[str, Any], features: jax.Array) -> Any:
+    """One of `NETWORKS` on (n, features)."""
+    return NETWORKS[name].apply({"params": params[name]}, features)
+
+
+def blend(outputs: jax.Array, candidates: jax.Array) -> jax.Array:
+    """Mixes (n, candidates, 4) boxes, coordinate by coordinate, as a box network's `outputs` say."""
+    return (jax.nn.softmax(outputs[:, 2:].reshape(candidates.shape), 1) * candidates).sum(1)
+
+
+def among_rivals(logits: Any, sources: Any, targets: Any, nodes: int, passes: int = 3) -> Any:
+    """Each link's log odds, given that an end and a start take one link at most.
+
+    This is belief propagation for matchings (Williams and Lau, 2014), on NumPy or JAX arrays.
+    """
+    xp = logits.__array_namespace__()
+    odds = xp.exp(xp.clip(logits, -30, 11))  # Larger odds would drown their rivals in float32 sums.
+
+    def room(claims: Any, owners: Any) -> Any:
+        totals = np.bincount(owners, claims) if xp is np else jax.ops.segment_sum(claims, owners, nodes)
+        return 1 / (1 + xp.maximum(totals[owners] - claims, 0))
+
+    at_source = at_target = 1.0
+    for _ in range(passes):
+        at_source = room(odds * at_target, sources)
+        at_target = room(odds * at_source, targets)
+    return xp.minimum(logits, 11) + xp.log(at_source * at_target)

@@ -1,0 +1,239 @@
+"""The default tracker's causal step, as pure functions over fixed slots.
+
+Learned networks price each match, and say when a track is born, reported and dead.
+"""
+
+import functools
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.scipy.special import logit
+
+from dan_jax.flow import camera, ends, looks
+from dan_jax.flow.cues import Ranges, crowding, detection_cues, squash
+from dan_jax.flow.ends import End, Sighting
+from dan_jax.flow.networks import Thresholds, blend, run
+from sort_jax.assignment import match
+from sort_jax.boxes import to_centres, to_corners
+from sort_jax.slots import allocate, capacity, move, rank
+
+LONGEST_ABSENCE = 5.0  # Seconds.
+CANDIDATES = 6  # The tracks that are priced for each detection.
+_SCORE_MEMORY = 5000  # Detections.
+
+
+class Frame(NamedTuple):
+    corners: Any  # (n, 4) Rows with no area, such as zeros, are padding.
+    scores: Any  # (n,)
+    classes: Any  # (n,) int32
+    looks: Any  # (n, d) DAN's features, zero where unknown. d is 0 without images.
+    elapsed: Any  # Seconds since the previous step.
+    shift: Any  # (2,) The picture's motion since then, where it is known.
+
+
+class State(NamedTuple):
+    ends: Any  # (END_SIZE, slots)
+    looks: Any  # (d + 1, slots) The running sum of weighted looks, then of their weights.
+    absence: Any  # (slots,) Seconds since the last sighting.
+    life: Any  # (3, slots) int32: in use, id (0 until confirmed), class
+    ranges: Ranges
+    counts: Any  # (3,) int32: detections seen (up to a cap), ids given, detections that found no free slot
+
+
+class Tracks(NamedTuple):
+    ids: Any  # (n,) One for each row of the frame, -1 for none.
+    corners: Any  # (n, 4) Its filtered box.
+
+
+class Trace(NamedTuple):
+    """What a step saw and chose, for training."""
+
+    candidates: Any  # (n, CANDIDATES) slots, -1 for none
+    link_features: Any  # (n x CANDIDATES, features)
+    box_features: Any  # (slots, features)
+    boxes: Any  # (slots, 4 candidates, 4)
+    rows: Any  # (slots,) The detection that each slot took, or -1.
+    born: Any  # (slots,)
+    used: Any  # (slots,) Before this step's deaths.
+    alive: Any  # (slots,) After them.
+
+
+def init(slots: int, look_size: int = 0) -> State:
+    """A state with room for `slots` tracks, lost and unconfirmed ones included."""
+    zero, far = np.zeros((), np.float32), np.full(3, np.inf, np.float32)
+    floats = (
+        np.zeros(shape, np.float32) for shape in ((ends.END_SIZE, slots), (look_size + 1, slots), slots)
+    )
+    return State(
+        *floats, np.zeros((3, slots), np.int32), Ranges(far, -far, zero, zero), np.zeros(3, np.int32)
+    )
+
+
+def with_room(state: State, boxes: int) -> State:
+    """The same tracks, in twice as many slots as frames of `boxes` are padded to. Not for use under `jit`."""
+    slots = len(state.absence)
+    if slots // 8 <= max(boxes, 16) <= slots // 2:
+        return state
+    return resize(state, 2 * capacity(max(boxes, (np.asarray(state.life)[0].sum() + 1) // 2)))
+
+
+def resize(state: State, slots: int) -> State:
+    used = np.asarray(state.life)[0] > 0
+    moved = {name: move(getattr(state, name), used, slots) for name in ("ends", "looks", "absence", "life")}
+    return state._replace(**moved)
+
+
+def lost(state: State, seconds: float = 0) -> tuple[np.ndarray, np.ndarray]:
+    """The ids and expected corners of the tracks that are unseen `seconds` after the last step."""
+    used, ids, _ = np.asarray(state.life)
+    absence = np.asarray(state.absence) + seconds
+    slots = np.flatnonzero((used > 0) & (ids > 0) & (absence > 0) & (absence <= LONGEST_ABSENCE))
+    return ids[slots], to_corners(End.of(np.asarray(state.ends)[:, slots]).expected(absence[slots])[1]).T
+
+
+def step(params: dict[str, Any], thresholds: Thresholds, state: State, frame: Frame) -> tuple[State, Tracks]:
+    """Tracks one frame. `params` and `thresholds` are those of a `Weights`."""
+    return traced_step(params, thresholds, state, frame)[:2]
+
+
+def traced_step(
+    params: dict[str, Any], thresholds: Thresholds, state: State, frame: Frame, follow_camera: bool = True
+) -> tuple[State, Tracks, Trace]:
+    valid, seen, ranges, detections_seen = _observe(state, frame)
+    used, ids, classes = state.life
+    absence = state.absence + frame.elapsed
+    used = (used > 0) & (absence <= LONGEST_ABSENCE)
+    end = End.of(jnp.where(used, state.ends, 1)).shifted(frame.shift)
+    interval = jnp.maximum(frame.elapsed, 1e-3)
+
+    expected = end.expected(absence)[1]
+    remoteness = ends.remoteness(end.box, expected, seen.box[..., None], absence)
+    allowed = valid[:, None] & used & (frame.classes[:, None] == classes)
+    closeness, candidates = jax.lax.top_k(jnp.where(allowed, 1 / remoteness, 0), CANDIDATES)
+    if follow_camera:
+        spreads = jnp.sqrt(end.box[2] * end.box[3]) * (0.02 + end.jitter.mean(0) + 0.1 / end.boxes)
+        residuals = seen.box[:2, :, None] - expected[:2, candidates]
+        recent = (closeness > 0) & (state.absence[candidates] == 0)
+        end = end.shifted(camera.common_shift(residuals, spreads[candidates], recent))
+
+    scene = jnp.append(ends.scene(ends.motion(end), used * end.boxes), squash(interval, 0.03))
+    logits, link_features = _price(
+        params, end, absence, state.looks, seen, frame, candidates, closeness, scene
+    )
+    gains = jnp.where(closeness > 0, logits - logit(thresholds.match), 0)
+    gains = jnp.zeros(allowed.shape).at[jnp.arange(len(valid))[:, None], candidates].set(gains)
+    slot_of, matched_rows = match(gains)
+
+    newcomers = valid & (slot_of < 0)
+    born_rows = allocate(newcomers, ~used)
+    matched, born, rows = matched_rows >= 0, born_rows >= 0, jnp.maximum(matched_rows, born_rows)
+    taken = Sighting(*(field[:, rows] for field in seen))
+    extended = jnp.where(matched, ends.extend(end, taken, absence).stacked(), end.stacked())
+    stacked = jnp.where(born, ends.start(taken).stacked(), extended)
+    end, used, ids = End.of(stacked), used | born, jnp.where(used, ids, 0)
+    gain = jnp.where(matched, gains[rows, jnp.arange(len(rows))], 0)
+    box_features, boxes = _appraise(end, absence * ~born, rows >= 0, gain, interval, scene)
+    outputs = run("online_box", params, box_features)
+
+    confirmed = (rows >= 0) & (ids == 0) & (outputs[:, 1] > logit(thresholds.confirm))
+    ids = jnp.where(confirmed, state.counts[1] + rank(confirmed), ids)
+    shown = jnp.where((ids > 0) & (outputs[:, 1] > logit(thresholds.report)), ids, -1)
+    slot_of = (
+        jnp.zeros_like(slot_of).at[rows].set(jnp.arange(len(rows)), mode="drop", wrap_negative_indices=False)
+    )
+    tracks = Tracks(jnp.where(valid, shown[slot_of], -1), to_corners(blend(outputs, boxes)[slot_of].T).T)
+
+    alive = (rows >= 0) | (used & (outputs[:, 0] > logit(thresholds.survive)))
+    look = jnp.vstack([frame.looks[rows].T, frame.looks[rows].any(1)]) * looks.clarity(taken.cues)
+    overflow = newcomers.sum(dtype=jnp.int32) - born.sum(dtype=jnp.int32)
+    after = State(
+        stacked,
+        jnp.where(rows >= 0, look + looks.FADING * state.looks * matched, state.looks),
+        jnp.where(rows >= 0, 0, absence),
+        jnp.stack([alive, ids, jnp.where(born, frame.classes[rows], classes)]),
+        ranges,
+        jnp.stack(
+            [detections_seen, state.counts[1] + confirmed.sum(dtype=jnp.int32), state.counts[2] + overflow]
+        ),
+    )
+    trace = Trace(
+        jnp.where(closeness > 0, candidates, -1), link_features, box_features, boxes, rows, born, used, alive
+    )
+    # A frame with no boxes and no time is padding.
+    return (
+        jax.tree.map(functools.partial(jnp.where, valid.any() | (frame.elapsed > 0)), after, state),
+        tracks,
+        trace,
+    )
+
+
+def _observe(state: State, frame: Frame) -> tuple[jax.Array, Sighting, Ranges, jax.Array]:
+    """Which rows are boxes, their sightings, and the ranges and count with this frame taken in."""
+    table = jnp.vstack([frame.scores, frame.corners.T])
+    valid = (table[3:] > table[1:3]).all(0) & jnp.isfinite(table).all(0)
+    table = jnp.where(valid, table, np.array([[0], [0], [0], [1], [1]], np.float32))
+    scores, corners = table[0], table[1:].T
+
+    old, added = state.ranges, valid.sum(dtype=jnp.int32)
+    count = jnp.minimum(state.counts[0], _SCORE_MEMORY) + added
+    share = valid / jnp.maximum(count, 1)
+    mean = old.mean + share @ (scores - old.mean)
+    ranges = Ranges(
+        jnp.minimum(old.low, jnp.where(valid, table[:3], jnp.inf).min(1)),
+        jnp.maximum(old.high, jnp.where(valid, table[np.array([0, 3, 4])], -jnp.inf).max(1)),
+        mean,
+        jnp.maximum(old.variance + share @ ((scores - old.mean) * (scores - mean) - old.variance), 0),
+    )
+    others = valid[:, None] & (frame.classes[:, None] == frame.classes) & ~jnp.eye(len(valid), dtype=bool)
+    pairs = crowding(corners[None], corners[:, None], scores[:, None] > scores)
+    crowd = jnp.stack([jnp.where(others, part, 0).max(0) for part in pairs])
+    centres = to_centres(table[1:])
+    cues = jnp.where(valid, detection_cues(centres, scores, crowd, ranges), 0)
+    return valid, Sighting(centres, cues, jnp.zeros_like(centres[:2])), ranges, count
+
+
+def _price(
+    params: dict[str, Any],
+    end: End,
+    absence: jax.Array,
+    look_sums: jax.Array,
+    seen: Sighting,
+    frame: Frame,
+    candidates: jax.Array,
+    closeness: jax.Array,
+    scene: jax.Array,
+) -> tuple[jax.Array, jax.Array]:
+    """The logit of each detection's candidates, and the features that the last network saw."""
+    slots, interval = candidates.ravel(), jnp.maximum(frame.elapsed, 1e-3)
+    before, seconds = End.of(end.stacked()[:, slots]), absence[slots]
+    after = Sighting(*(jnp.repeat(field, CANDIDATES, 1) for field in seen))
+    prior = 2 * jnp.log(0.3 * closeness.ravel() + 1e-3)
+    timing = jnp.stack([prior, squash(seconds, 0.1), squash(seconds / interval - 1, 0.5)])
+    own = jnp.vstack([ends.description(end, interval), jnp.tile(scene[:, None], len(absence))]).T[slots]
+    features = jnp.hstack([jnp.vstack([timing, ends.outlook(before, after, seconds), after.cues]).T, own])
+    logits = run("online_link", params, features)[:, 0]
+    if frame.looks.shape[1]:
+        means = look_sums[:-1] / (look_sums[-1] + 1e-9)
+        own_products = (means**2).sum(0)[slots], jnp.repeat((frame.looks**2).sum(1), CANDIDATES)
+        shared = jnp.take_along_axis(frame.looks @ means, candidates, 1).ravel()
+        features = looks.look_features(
+            logits, jnp.stack([shared, *own_products]), before, ends.start(after), seconds
+        )
+        logits = looks.corrected("online_look", params, features)
+    return logits.reshape(candidates.shape), features
+
+
+def _appraise(
+    end: End, gap: jax.Array, sighted: jax.Array, gain: jax.Array, interval: jax.Array, scene: jax.Array
+) -> tuple[jax.Array, jax.Array]:
+    """The box network's features for each slot, and the boxes that it may mix."""
+    boxes = jnp.concatenate([end.box[None], end.expected(jnp.zeros_like(gap))])
+    deviations = jnp.abs(boxes[1:] - end.box) / jnp.tile(end.box[2:], (2, 1))
+    missed = squash(gap / interval, 1)
+    prior = jnp.log(end.boxes) - 4 * missed
+    status = jnp.stack([prior, sighted, missed, squash(gap, 0.1), squash(gain, 2)])
+    deviations = squash(deviations, 0.02).reshape(-1, len(gap))
+    features = [status, deviations, ends.description(end, interval), jnp.tile(scene[:, None], len(gap))]
+    return jnp.vstack(features).T, boxes.transpose(2, 0, 1)

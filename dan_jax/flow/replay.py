@@ -1,0 +1,94 @@
+"""The online tracker over a recorded sequence, scanned a few frames at a time."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import numpy as np
+
+from dan_jax.data.sequence import Boxes
+from dan_jax.flow import online
+from dan_jax.flow.graph import pad
+from dan_jax.flow.networks import Thresholds, Weights
+
+_FRAMES_AT_ONCE = 16
+
+
+class Replay:
+    """Tracks the consecutive parts of one sequence. Frames with no boxes only let time pass."""
+
+    def __init__(self, weights: Weights, rate: float, follow_camera: bool = True) -> None:
+        self._weights, self._rate, self._follow_camera = weights, rate, follow_camera
+        self._state: online.State | None = None
+        self._frame: int | None = None
+
+    def track(
+        self,
+        boxes: Boxes,
+        looks: np.ndarray | None = None,
+        shifts: np.ndarray | None = None,
+        witness: Callable[[np.ndarray, online.Trace], None] | None = None,
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's id, or -1, and filtered corners.
+
+        `shifts` is the picture's motion into each frame that has boxes. `witness` gets each scan's trace, after
+        the row of `boxes` that filled each place of each frame, or -1.
+        """
+        frames, starts, counts = np.unique(boxes.frames, return_index=True, return_counts=True)
+        looks = np.zeros((len(boxes), 0)) if looks is None else looks
+        shifts = np.zeros((len(frames), 2)) if shifts is None else shifts
+        elapsed = np.diff(frames, prepend=frames[0] - 1 if self._frame is None else self._frame) / self._rate
+        state = self._state or online.init(0, looks.shape[1])
+        columns = [
+            column.astype(np.float32) for column in (boxes.corners, boxes.scores, looks, elapsed, shifts)
+        ]
+        ids, corners = np.empty(len(boxes), int), np.empty((len(boxes), 4))
+        first, needed = 0, 1
+        while first < len(frames):
+            part = slice(first, first + _FRAMES_AT_ONCE)
+            state = online.with_room(state, max(needed, counts[part].max()))
+            places = np.arange(len(state.absence) // 2)
+            rows = np.where(places < counts[part, None], starts[part, None] + places, -1)
+            real, steps = rows >= 0, len(rows)
+            fields = [
+                columns[0][rows] * real[..., None],
+                columns[1][rows],
+                boxes.classes[rows].astype(np.int32),
+            ]
+            batch = online.Frame(*fields, columns[2][rows], columns[3][part], columns[4][part])
+            if steps < _FRAMES_AT_ONCE:
+                batch = online.Frame(*(pad(field, _FRAMES_AT_ONCE) for field in batch))
+            after, (tracks, trace) = _scan(
+                self._weights.on_device,
+                state,
+                batch,
+                self._weights.thresholds,
+                self._follow_camera,
+                bool(witness),
+            )
+            if np.asarray(after.counts)[2]:
+                needed = len(places) + 1
+                continue
+            ids[rows[real]], corners[rows[real]] = (np.asarray(field)[:steps][real] for field in tracks)
+            if witness:
+                witness(rows, online.Trace(*(np.asarray(field)[:steps] for field in trace)))
+            state, first, needed = after, first + steps, 1
+        self._state, self._frame = state, frames[-1]
+        return ids, corners
+
+
+@functools.partial(jax.jit, static_argnums=(4, 5))
+def _scan(
+    params: dict[str, Any],
+    state: online.State,
+    frames: online.Frame,
+    thresholds: Thresholds,
+    follow_camera: bool,
+    traced: bool,
+) -> tuple[online.State, Any]:
+    def advance(state: online.State, frame: online.Frame) -> tuple[online.State, Any]:
+        state, tracks, trace = online.traced_step(params, thresholds, state, frame, follow_camera)
+        return state, (tracks, trace if traced else None)
+
+    return jax.lax.scan(advance, state, frames)

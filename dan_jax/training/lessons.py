@@ -1,0 +1,232 @@
+"""Training data for the default tracker: run it on a labelled scene, and mark the choices that it met."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+import scipy.sparse
+from scipy.special import expit
+
+from dan_jax.data.overlaps import overlapping
+from dan_jax.data.sequence import Boxes
+from dan_jax.flow import online, smoothing, tracklets
+from dan_jax.flow.graph import pad
+from dan_jax.flow.networks import Weights, among_rivals, run
+from dan_jax.flow.replay import Replay
+from dan_jax.flow.solver import match
+from dan_jax.training.scenes import EXCUSED, FALSE, Scene
+from sort_jax.boxes import to_centres, to_corners
+
+GROUP = 128  # Links that are trained on together, with their rivals among them.
+_EASY_SHARE = 0.1  # Of the links that the tracker already gets right, this share is kept, with more weight.
+_BOXES_KEPT, _GROUPS_KEPT = 1500, 100  # From one scene, so that no crowd drowns the others.
+
+
+class Links(NamedTuple):
+    features: Any
+    sources: Any
+    targets: Any
+    labels: Any
+    weights: Any
+
+
+class Verdicts(NamedTuple):
+    features: Any
+    boxes: Any  # (n, candidates, 4)
+    truth: Any  # (n, 4) Zeros where there is no object.
+    worth: Any  # What a perfect box would be worth, from 0 to 1.
+    judged: Any  # Whether the box counts at all.
+    lives: Any  # Whether the track will be seen again, or -1 where that is not asked.
+
+
+Lessons = dict[str, Any]  # `Links` or `Verdicts` by the name of the network that they train.
+
+
+def offline_lessons(scene: Scene, weights: Weights, rng: np.random.Generator) -> Lessons:
+    clip, rounds = tracklets.Clip.of(scene.detections, scene.rate, scene.looks), list[tracklets.Round]()
+    linked = tracklets.link(clip, weights, witness=rounds.append)
+    name = "offline_link" if scene.looks is None else "offline_look"
+    links = [
+        _round_links(scene.detections, graph, index * len(clip.boxes)) for index, graph in enumerate(rounds)
+    ]
+    lessons: Lessons = {name: _grouped(name, joined(links), weights, rng)}
+    if scene.looks is None:
+        lessons["offline_box"] = _sample(_draft_verdicts(scene, smoothing.draft(clip, linked)), rng)
+    return lessons
+
+
+def online_lessons(scene: Scene, weights: Weights, rng: np.random.Generator) -> Lessons:
+    boxes, marker = scene.detections, _Marker(scene)
+    Replay(weights, scene.rate).track(boxes, scene.looks, witness=marker.mark)
+    name = "online_link" if scene.looks is None else "online_look"
+    lessons: Lessons = {name: _grouped(name, joined(marker.links), weights, rng)}
+    if scene.looks is None:
+        lessons["online_box"] = _sample(joined(marker.verdicts), rng)
+    return lessons
+
+
+def joined(parts: list[Any]) -> Any:
+    return type(parts[0])(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def _link_weights(before: np.ndarray, after: np.ndarray) -> np.ndarray:
+    """Nothing is known of a link between two false boxes, or to one that is not judged."""
+    return ((np.maximum(before, after) >= 0) & (np.minimum(before, after) != EXCUSED)).astype(np.float32)
+
+
+def _round_links(boxes: Boxes, graph: tracklets.Round, offset: int) -> Links:
+    """A tracklet's end should go on to the earliest candidate that starts with the same object."""
+    order = np.argsort(graph.numbers, kind="stable")
+    numbers, counts = graph.numbers[order], np.bincount(graph.numbers)
+    starts = counts.cumsum() - counts
+    place, ids = np.arange(len(order)) - starts[numbers], boxes.ids[order]
+
+    def identity(distance: np.ndarray) -> np.ndarray:
+        votes = 0.9**distance * np.where(ids >= 0, 1, 0.2)
+        return scipy.sparse.coo_array((votes, (numbers, ids - EXCUSED))).toarray().argmax(1) + EXCUSED
+
+    before, after = identity(counts[numbers] - 1 - place)[graph.sources], identity(place)[graph.targets]
+    same = (before == after) & (before >= 0)
+    gaps = (
+        boxes.frames[order[starts]][graph.targets] - boxes.frames[order[starts + counts - 1]][graph.sources]
+    )
+    labels = _best(_best(same, graph.sources, -gaps), graph.targets, -gaps)
+    return Links(
+        graph.features, graph.sources + offset, graph.targets + offset, labels, _link_weights(before, after)
+    )
+
+
+def _best(chosen: np.ndarray, owners: np.ndarray, merit: np.ndarray) -> np.ndarray:
+    """Of each owner's `chosen` links, the one of most merit."""
+    order = np.flatnonzero(chosen)[np.argsort(-merit[chosen], kind="stable")]
+    return np.isin(np.arange(len(chosen)), order[np.unique(owners[order], return_index=True)[1]])
+
+
+def _draft_verdicts(scene: Scene, draft: smoothing.Draft) -> Verdicts:
+    """Boxes take the true boxes that HOTA would give them: by overlap, and by how well their tracks agree."""
+    by_frame, truth = np.argsort(draft.frames, kind="stable"), scene.truth
+    pairs = overlapping(Boxes.of(draft.frames, to_corners(draft.boxes[:, 2].T).T), truth)
+    labels, overlaps = pairs.columns, pairs.overlaps
+    rows, objects = by_frame[pairs.rows], truth.ids.max(initial=0) + 1
+    shared = np.zeros((draft.numbers.max() + 1, objects))
+    np.add.at(shared, (draft.numbers[rows], truth.ids[labels]), overlaps**2)
+    agreement = shared / np.maximum(np.bincount(draft.numbers)[:, None], np.bincount(truth.ids, minlength=1))
+    rows, labels = match(
+        rows, labels, overlaps**2 * (agreement[draft.numbers[rows], truth.ids[labels]] + 0.05)
+    )
+    targets, worth = np.zeros((len(by_frame), 4)), np.zeros(len(by_frame))
+    targets[rows] = to_centres(truth.corners[labels].T).T
+    worth[rows] = 0.6 + 0.4 * np.minimum(4 * agreement[draft.numbers[rows], truth.ids[labels]], 1)
+    judged = scene.detections.ids[draft.rows] != EXCUSED
+    return Verdicts(draft.features, draft.boxes, targets, worth, judged, np.full(len(worth), -1))
+
+
+class _Marker:
+    """Follows which object each of the online tracker's slots has mostly been on."""
+
+    def __init__(self, scene: Scene) -> None:
+        self.links: list[Links] = []
+        self.verdicts: list[Verdicts] = []
+        self._scene, self._nodes = scene, 0
+        # By the first row of each track: its object, the evidence for that, and its length.
+        self._object, self._evidence, self._length = np.zeros((3, len(scene.detections)), int)
+        self._object += EXCUSED - 1
+        self._last_row = np.full(scene.detections.ids.max() + 4, -1)
+        self._last_row[scene.detections.ids] = np.arange(len(scene.detections))
+        keys = zip(scene.truth.frames.tolist(), scene.truth.ids.tolist(), strict=True)
+        self._label_of = {key: row for row, key in enumerate(keys)}
+        self._tracks = np.zeros(0, int)  # In each slot, or -1.
+
+    def mark(self, rows: np.ndarray, trace: online.Trace) -> None:
+        ids, slots = np.append(self._scene.detections.ids, FALSE), trace.rows.shape[1]
+        if len(self._tracks) != slots:  # Resizing moved the live tracks to the front.
+            live = self._tracks[self._tracks >= 0]
+            self._tracks = np.pad(live, (0, slots - len(live)), constant_values=-1)
+        taken = np.where(trace.rows >= 0, np.take_along_axis(rows, trace.rows, 1), -1)
+        objects, lengths = np.empty((2, len(rows), slots), int)
+        for step, (row, born, alive) in enumerate(zip(taken, trace.born, trace.alive, strict=True)):
+            objects[step], lengths[step] = self._object[self._tracks], self._length[self._tracks]
+            self._tracks = np.where(alive, np.where(born, row, self._tracks), -1)
+            track, seen = self._tracks[row >= 0], ids[row[row >= 0]]
+            vote = np.where(seen == self._object[track], 1, -1) * np.where(seen >= 0, 3, 1)
+            evidence = np.minimum(self._evidence[track] + vote, 18)
+            self._object[track] = np.where(evidence < 0, seen, self._object[track])
+            self._evidence[track], self._length[track] = np.abs(evidence), self._length[track] + 1
+
+        real = trace.candidates >= 0
+        step, place, _ = np.nonzero(real)
+        slot = trace.candidates[real]
+        before, after, targets = objects[step, slot], ids[rows[step, place]], rows[step, place]
+        merit = np.minimum(lengths[step, slot], 5) + (trace.rows[step, slot] == place) / 2
+        labels = _best((before == after) & (before >= 0), targets, merit)
+        features = trace.link_features.reshape(*real.shape, -1)[real]
+        self.links.append(
+            Links(features, self._nodes + step * slots + slot, targets, labels, _link_weights(before, after))
+        )
+        self._nodes += taken.size
+
+        asked = trace.used
+        row, truth = taken[asked], self._scene.truth
+        keys = zip(self._scene.detections.frames[row].tolist(), ids[row].tolist(), strict=True)
+        label = np.array([self._label_of.get(key, -1) for key in keys], int)
+        centres = to_centres(np.vstack([truth.corners, np.zeros(4)])[label].T).T
+        held = (objects[..., None] == ids[rows][:, None]).any(2)  # Its object is here, and it missed it.
+        lives = (objects >= 0) & (self._last_row[objects] > rows.max(1, keepdims=True)) & ~held
+        judged, lives = (row >= 0) & (ids[row] != EXCUSED), np.where(row >= 0, -1, lives[asked])
+        self.verdicts.append(
+            Verdicts(trace.box_features[asked], trace.boxes[asked], centres, label >= 0, judged, lives)
+        )
+
+
+def _sample(verdicts: Verdicts, rng: np.random.Generator) -> Verdicts:
+    rows = rng.permutation(len(verdicts.worth))[:_BOXES_KEPT]
+    return Verdicts(*(field[rows].astype(np.float32) for field in verdicts))
+
+
+def _grouped(name: str, links: Links, weights: Weights, rng: np.random.Generator) -> Links:
+    """Drops most easy links, and cuts the others into groups that keep rivals together."""
+    (logits,) = tracklets.in_batches(functools.partial(_logits, name, weights.on_device), links.features)
+    hopeless = (logits < -7) & ~links.labels
+    rows = np.flatnonzero(~hopeless | (rng.random(len(logits)) < _EASY_SHARE))
+    sources, targets = (
+        np.unique(side[rows], return_inverse=True)[1] for side in (links.sources, links.targets)
+    )
+    count = len(rows)
+    errors = np.abs(
+        expit(among_rivals(logits[rows].astype(float), sources, targets, count)) - links.labels[rows]
+    )
+    graph = scipy.sparse.coo_array((np.ones(count), (sources, targets + count)), shape=(2 * count, 2 * count))
+    parts = scipy.sparse.csgraph.connected_components(graph, directed=False)[1][sources]
+    easy = np.bincount(parts, errors * links.weights[rows]) < 0.02
+    kept = (~easy | (rng.random(len(easy)) < _EASY_SHARE)) & (np.bincount(parts, links.weights[rows]) > 0)
+    boost = np.where(hopeless[rows] | easy[parts], 1 / _EASY_SHARE, 1)
+    order = np.flatnonzero(kept[parts])[np.argsort(parts[kept[parts]], kind="stable")]
+    groups = np.split(order, _cuts(parts[order]))
+    groups = [groups[index] for index in rng.permutation(len(groups))[:_GROUPS_KEPT]]
+
+    def table(values: Callable[[np.ndarray], np.ndarray], dtype: type) -> np.ndarray:
+        return np.stack([pad(values(group).astype(dtype), GROUP) for group in groups])
+
+    return Links(
+        table(lambda group: links.features[rows[group]], np.float16),
+        table(lambda group: np.unique(sources[group], return_inverse=True)[1], np.int32),
+        table(lambda group: np.unique(targets[group], return_inverse=True)[1], np.int32),
+        table(lambda group: links.labels[rows[group]], np.float32),
+        table(lambda group: links.weights[rows[group]] * boost[group], np.float32),
+    )
+
+
+def _cuts(parts: np.ndarray) -> list[int]:
+    """Where to cut into groups: between parts, unless that would leave a group more than half empty."""
+    cuts = [0]
+    while (limit := cuts[-1] + GROUP) < len(parts):
+        boundary = int(parts.searchsorted(parts[limit]))
+        cuts.append(boundary if boundary >= limit - GROUP // 2 else limit)
+    return cuts[1:]
+
+
+@functools.partial(jax.jit, static_argnames="name")
+def _logits(name: str, params: dict[str, Any], features: jax.Array) -> tuple[jax.Array]:
+    return (run(name, params, features)[:, 0],)
