@@ -43,7 +43,7 @@ def main(arguments: list[str]) -> None:
         print(table(scores) if len(scores) > 1 else sequence_table(*scores.values()))
     elif scores := _train(**options):  # Of several hosts, only the first has scores.
         by_mean = any(entry.get("protocol") == "motmetrics" for entry in scores.values())
-        print(table(scores, row="mean" if by_mean else "pooled"))
+        print("Means over sequences:\n" + table(scores, row="mean") if by_mean else table(scores))
 
 
 def _train(

@@ -34,10 +34,9 @@ def load_sequences(
     """
     parts = tuple(parts)
     found: list[_Found]
-    if isinstance(path, Sequence):
-        found = [(path, None)]
-    elif isinstance(path, list) and path and isinstance(path[0], Sequence):
-        found = [(sequence, None) for sequence in path]
+    path = [path] if isinstance(path, Sequence) else path
+    if isinstance(path, list | tuple) and path and isinstance(path[0], Sequence):
+        found = [(sequence if images else sequence.replace(images=None), None) for sequence in path]
     elif isinstance(path, Mapping) and path and all(map(_is_clip, path.values())):
         found = [
             (_assemble(name, dict(zip(parts, clip, strict=False)), Info()), None)

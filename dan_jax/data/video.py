@@ -34,7 +34,7 @@ class VideoFile:
     def open(cls, path: pathlib.Path, first_frame: int) -> Self:
         """Indexes the file without decoding it. Headers often misstate the number of frames."""
         try:
-            with av.open(str(path.absolute())) as container:
+            with _opened(path) as container:
                 stream = container.streams.video[0]
                 packets = [
                     (packet.pts, packet.is_keyframe)
@@ -73,7 +73,7 @@ class VideoFile:
         self, frames: Iterable[int], size: tuple[int, int] | None
     ) -> Generator[np.ndarray, None, None]:
         converter = av.video.reformatter.VideoReformatter()
-        with av.open(str(self.path.absolute())) as container:
+        with _opened(self.path) as container:
             stream = container.streams.video[0]
             stream.thread_type = "AUTO"
             decoded, place = container.decode(stream), -1
@@ -101,6 +101,11 @@ class VideoFile:
                 width, height = (size[::-1] if turns % 2 else size) if size else (None, None)
                 rgb = converter.reformat(picture, width, height, "rgb24", interpolation="AREA").to_ndarray()
                 yield np.ascontiguousarray(np.rot90(rgb, turns))
+
+
+def _opened(path: pathlib.Path) -> av.container.InputContainer:
+    # FFmpeg would read a relative name with a colon as a protocol, and cameras write titles in any encoding.
+    return av.open(str(path.absolute()), metadata_errors="ignore")
 
 
 def write_video(path: str | os.PathLike[str], pictures: Iterable[np.ndarray], frame_rate: float) -> None:

@@ -88,7 +88,7 @@ class _Panel:
         )
 
     def draw(self, background: np.ndarray, frame: int, scale: np.ndarray, trail: int) -> np.ndarray:
-        canvas = Canvas(Image.fromarray(background), max(background.shape[1] // 75, 11))
+        canvas = Canvas(Image.fromarray(background), max(sum(background.shape[:2]) // 120, 11))
 
         def now(table: Boxes) -> np.ndarray:
             return table.corners[table.rows(frame)] * scale
@@ -104,6 +104,8 @@ class _Panel:
             identity, kind = int(recent.ids[row]), int(recent.classes[row])
             canvas.line(feet[recent.ids == identity].ravel(), colour_of(identity))
             label = f"{self.class_names.get(kind, '')} {identity}".strip()
+            if len(label) * canvas.text_height / 2 > right[row] - left[row]:  # It would hide the neighbours.
+                label = str(identity)
             canvas.box(recent.corners[row] * scale, colour_of(identity), label)
         for corners in now(self.false_alarms):
             canvas.line(corners, RED)

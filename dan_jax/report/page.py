@@ -56,7 +56,7 @@ def write_report(
         cell=tables.cell,
         pooled=tables.summary_rows(scores),
         mean=tables.summary_rows(scores, "mean"),
-        curves={label: entry["curves"] for label, entry in scores.items() if "curves" in entry},
+        curves=_curves(scores) if "curves" in first else {},
         switches=switches,
         sections=sections,
         width=identities.TIMELINE_WIDTH,
@@ -64,6 +64,16 @@ def write_report(
     )
     with replacing(path) as draft:
         draft.write_text(page, "utf-8", "replace")
+
+
+def _curves(scores: Mapping[str, Scores]) -> dict[str, tables.Row]:
+    """Each tracker's top-level curves, under the title that the table gives them."""
+    titled = tables.summary_rows(scores, "curves").items()
+    return {
+        title: curves
+        for title, curves in titled
+        if any(curves == entry["curves"] for entry in scores.values())
+    }
 
 
 def _rows(scores: Mapping[str, Scores], name: str) -> dict[str, tables.Row]:

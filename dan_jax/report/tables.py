@@ -30,7 +30,11 @@ def sequence_table(scores: Mapping[str, Any], columns: Iterable[str] = COLUMNS) 
         parts[""] = scores
     rows: dict[str, Row] = {}
     for prefix, part in parts.items():
-        rows |= {prefix + name: row for name, row in part["sequences"].items()}
+        rows |= {
+            prefix + name: row
+            for name, row in part["sequences"].items()
+            if not prefix or row["TP"] + row["FN"] + row["FP"]
+        }
         if len(part["sequences"]) > 1:
             rows |= {f"{prefix}({name})": part[name] for name in ("mean", "pooled")}
     return text_table(rows, columns)

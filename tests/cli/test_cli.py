@@ -87,7 +87,10 @@ def test_class_names_survive_tracking(tmp_path):
         assert api.evaluate(table, results)["classes"]["dog"]["pooled"]["MOTA"] == 100
 
 
-def test_missing_frames_stop_the_run_and_finished_sequences_are_kept(scenes, tmp_path):
+def test_missing_frames_stop_the_run_and_finished_sequences_are_kept(scenes, tmp_path, monkeypatch):
+    monkeypatch.setattr(
+        "dan_jax.tracking.track_sequences", lambda sequences, *_: (s.detections for s in sequences)
+    )
     shutil.copytree(scenes, tmp_path / "scenes")
     (tmp_path / "scenes/b/img1/000020.jpg").unlink()
     with pytest.raises(InputError, match="no image for frame 20"):

@@ -71,6 +71,12 @@ def test_a_short_or_broken_video_names_the_frame(tmp_path):
         VideoFile.open(path, 1)
 
 
+def test_a_title_in_another_encoding_does_no_harm(tmp_path):
+    path = write_clip(tmp_path / "a.mp4", count=2)
+    path.write_bytes(path.read_bytes().replace(b"Lavf", b"L\xe0vf"))
+    assert numbers(VideoFile.open(path, 1).read([2])) == [1]
+
+
 def test_a_reader_that_stops_early_leaves_no_thread(tmp_path):
     before = threading.active_count()
     pictures = VideoFile.open(write_clip(tmp_path / "a.mp4"), 1).read(range(1, 41))
