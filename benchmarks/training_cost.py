@@ -4,20 +4,22 @@ The step is compiled and analysed by XLA, never run. The accelerators' rows are 
 """
 
 import pathlib
+import subprocess
+import sys
 import tempfile
 import time
 
 import jax
-from absl import app, flags
+from absl import app, flags, logging
 
 from dan_jax.affinity.model import DAN
-from dan_jax.data import builder
 from dan_jax.data.load import load_sequences
 from dan_jax.report.tables import text_table
 from dan_jax.training import dan, pipeline
 from dan_jax.training.dan_task import make_task
 from dan_jax.training.pairs import FramePairs
 from dan_jax.training.step import initial_state, make_step
+from dan_jax.training.task import DEVICE_AXIS
 
 PEAK_TERAFLOPS = {"one H100 SXM": 989, "8 H100 SXM": 8 * 989, "4 TPU v5e chips": 4 * 197}  # Dense bfloat16.
 MEMORY_SETTINGS = {
@@ -27,7 +29,7 @@ MEMORY_SETTINGS = {
 }
 
 _DATA_DIR = flags.DEFINE_string("data_dir", None, "Holds MOT17.", required=True)
-_PARTS = flags.DEFINE_list("parts", ["estimates", "memory"], "Which tables to print.")
+_PARTS = flags.DEFINE_list("parts", ["estimates", "activations", "memory"], "Which tables to print.")
 _UTILISATION = flags.DEFINE_float("utilisation", 0.3, "The share of their peak that accelerators reach.")
 
 
@@ -55,15 +57,21 @@ def lowered_step(sequences, changes):
     return make_step(task, config.train).lower(initial_state(task, config.train), batch, {})
 
 
-def print_estimates(root, sequences):
+def pipeline_table(root):
     video = root / "MOT17/train/MOT17-09-SDP"
-    with tempfile.TemporaryDirectory() as records:
-        builder.build(str(video), records)
-        rates = {
+    with tempfile.TemporaryDirectory() as scratch:
+        records = pathlib.Path(scratch, "records")
+        build = [sys.executable, "-m", "dan_jax.data.builder", f"--source={video}", f"--output={records}"]
+        subprocess.run(build, check=True)
+        return {
             f"{name}, {threads} threads": pipeline_rates(folder, threads)
             for name, folder in {"folder": video, "records": records}.items()
             for threads in (0, 2)
         }
+
+
+def print_estimates(root, sequences):
+    rates = pipeline_table(root)
     print(text_table(rates, ["pairs/s", "pairs/s a core"]), end="\n\n")
 
     # In bfloat16 every convolution is direct, as it is on accelerators in either type.
@@ -93,11 +101,33 @@ def print_memory(sequences):
     print(f"One device's memory, compiled for {jax.default_backend()}:\n\n{text_table(rows, rows[name])}")
 
 
+def print_activations(sequences):
+    """What the forward pass keeps for the backward pass. Unlike XLA's figure, it holds on any backend."""
+    rows = {}
+    for name, remat in {"bfloat16": False, "bfloat16, model.remat": True}.items():
+        config = recipe({"model.dtype": "bfloat16", "model.remat": remat})
+        task = make_task(config, sequences, [])
+        variables, batch = task.init(jax.random.key(0)), pipeline.batches(task.example, config.train)[0]
+        kept = jax.eval_shape(backward_pass(task), variables, jax.tree.map(lambda rows: rows[0, :1], batch))
+        rows[name] = {"activations, GB": sum(a.size * a.dtype.itemsize for a in jax.tree.leaves(kept)) / 1e9}
+    print(text_table(rows, rows[name]), end="\n\n")
+
+
+def backward_pass(task):
+    def of(variables, batch):
+        return jax.vjp(lambda variables: task.loss(variables, batch, jax.random.key(0))[0], variables)[1]
+
+    return jax.vmap(of, (None, 0), axis_name=DEVICE_AXIS)
+
+
 def main(_):
+    logging.set_verbosity(logging.WARNING)
     root = pathlib.Path(_DATA_DIR.value)
     sequences = load_sequences(root / "MOT17")
     if "estimates" in _PARTS.value:
         print_estimates(root, sequences)
+    if "activations" in _PARTS.value:
+        print_activations(sequences)
     if "memory" in _PARTS.value:
         print_memory(sequences)
 

@@ -9,5 +9,6 @@ python=${PYTHON:-python3}
 venv=${VENV:-.venv}
 [[ -x $venv/bin/pip ]] || "$python" -m venv "$venv"
 source "$venv/bin/activate"
-# Compiling every module of every library takes longer than the rest of the installation.
+# Compiling every module of every library is slow, so Python compiles and keeps those that get used.
+unset PYTHONDONTWRITEBYTECODE
 pip install --quiet --disable-pip-version-check --no-compile --editable ".$1"

@@ -126,7 +126,7 @@ def _distinct_videos(sequences: list[Sequence]) -> tuple[list[Sequence], list[di
 def build(source: str, output: str) -> None:
     """Writes the folder whole or not at all, and keeps nothing of the download."""
     target = buckets.absolute(output)
-    if target.exists() and not (target.is_dir() and not any(target.iterdir())):
+    if target.exists():
         raise InputError(f"{output}: exists already; remove it or choose another --output")
     with buckets.staged(target.parent) as (parent, _), replacing(parent / target.name) as draft:
         Mot17(source=source, data_dir=epath.Path(draft)).download_and_prepare(

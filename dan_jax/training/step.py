@@ -21,12 +21,12 @@ def initial_state(task: Task, train: ConfigDict) -> State:
     return jax.device_get({"step": jnp.int32(0), "variables": variables, "optimizer": optimizer_state})
 
 
-def make_step(task: Task, train: ConfigDict) -> Callable[[State, Batch, Metrics], tuple[State, Metrics]]:
+def make_step(task: Task, train: ConfigDict) -> Callable[[State, Batch, Batch], tuple[State, Metrics]]:
     """The step maps (state, batch, votes) to (state, metrics). The devices' votes are averaged as metrics."""
     optimizer, schedule = settings.optimizer(train), settings.schedule(train)
 
     @functools.partial(jax.pmap, axis_name=DEVICE_AXIS, in_axes=(None, 0, 0), out_axes=None, donate_argnums=0)
-    def step(state: State, batch: Batch, votes: Metrics) -> tuple[State, Metrics]:
+    def step(state: State, batch: Batch, votes: Batch) -> tuple[State, Metrics]:
         key = jax.random.fold_in(jax.random.key(train.seed), state["step"])
         key = jax.random.fold_in(key, jax.lax.axis_index(DEVICE_AXIS))
         variables, gradient, metrics = _accumulate(task, state["variables"], batch, key)

@@ -6,11 +6,13 @@ import re
 import subprocess
 import sys
 
+import av
 import numpy as np
 import orbax.checkpoint as ocp
 import pytest
 import safetensors.numpy
 
+from dan_jax import demo
 from dan_jax.config_files import load_config
 from dan_jax.data import archive
 from dan_jax.data.synthetic import write_scene
@@ -83,19 +85,21 @@ def test_a_bucket_gets_the_whole_run(on_one_device):
     )
 
 
-@pytest.mark.parametrize(("processes", "devices"), [("1", "4"), ("2", "2")])
-def test_four_devices_train_as_one_does(checkout, data, on_one_device, port, tmp_path, processes, devices):
-    flags = [f"--config.{name}={value}" for name, value in SETTINGS.items()]
-    command = [
-        "launch/local.sh",
-        processes,
-        devices,
-        "--config=demo",
-        f"--data_dir={data}",
-        f"--workdir={tmp_path}",
-    ]
-    environment = os.environ | {"PYTHON": sys.executable, "PORT": str(port)}
-    run = subprocess.run([*command, *flags], cwd=checkout, env=environment, capture_output=True, text=True)
+@pytest.fixture
+def launch(checkout, data, port):
+    def launch(processes, devices, workdir):
+        flags = [f"--config.{name}={value}" for name, value in SETTINGS.items()]
+        flags += ["--config=demo", f"--data_dir={data}", f"--workdir={workdir}"]
+        environment = os.environ | {"PYTHON": sys.executable, "PORT": str(port)}
+        command = ["launch/local.sh", str(processes), str(devices), *flags]
+        return subprocess.run(command, cwd=checkout, env=environment, capture_output=True, text=True)
+
+    return launch
+
+
+@pytest.mark.parametrize(("processes", "devices"), [(1, 4), (2, 2)])
+def test_four_devices_train_as_one_does(launch, on_one_device, tmp_path, processes, devices):
+    run = launch(processes, devices, tmp_path)
     assert run.returncode == 0, run.stderr
     toy.assert_trees_close(weights(tmp_path), weights(on_one_device), tolerance=2e-5)
 
@@ -111,3 +115,23 @@ def test_four_devices_train_as_one_does(checkout, data, on_one_device, port, tmp
 def test_those_steps_move_the_weights_far_more_than_that_tolerance(on_one_device, part):
     biases = [array for name, array in weights(on_one_device).items() if re.search(f"{part}.*bias$", name)]
     assert np.abs(np.concatenate(biases)).max() > 1e-3  # They start at 0.
+
+
+def test_every_host_refuses_what_the_first_one_does(launch, tmp_path):
+    (tmp_path / "checkpoints").mkdir()
+    run = launch(2, 1, tmp_path)
+    assert (run.returncode, run.stderr.count("choose another --workdir")) == (1, 2)
+    assert "Traceback" not in run.stderr
+
+
+def test_the_demo_trains_a_dan_that_beats_sort_and_tracks_real_boxes(tmp_path, capsys):
+    demo.train_on_a_generated_street(tmp_path, frames=160)
+    scores = json.loads((tmp_path / "run/scores.json").read_text())
+    assert scores["dan"]["pooled"]["IDF1"] > scores["sort"]["pooled"]["IDF1"] + 10
+    with av.open(tmp_path / "street.mp4") as film:
+        assert film.streams.video[0].frames == 79
+
+    demo.track_real_boxes(tmp_path)
+    rows = re.findall(r"TUD-\w+: \w+ *\| *([\d.]+)", capsys.readouterr().out)
+    assert len(rows) == 4
+    assert min(map(float, rows)) > 30

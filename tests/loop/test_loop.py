@@ -1,4 +1,5 @@
 import dataclasses
+import re
 import struct
 
 import jax
@@ -154,3 +155,10 @@ def test_an_examples_error_reaches_the_caller_from_a_thread():
 def test_a_bad_setting_is_named(name, value):
     with pytest.raises(InputError, match=name):
         train(LINEAR, toy.config(**{name: value}))
+
+
+def test_the_manuals_example_runs(checkout):
+    *_, example = re.findall(r"```python\n(.*?)```", (checkout / "docs/training.md").read_text(), re.DOTALL)
+    names = {}
+    exec(example, names)
+    assert names["variables"]["params"] == pytest.approx(0.5, abs=0.05)

@@ -1,5 +1,6 @@
 import json
 
+import jax
 import pytest
 from etils import epath
 
@@ -67,3 +68,12 @@ def test_a_file_is_no_work_folder(tmp_path):
 def test_half_described_hosts_are_refused(changes):
     with pytest.raises(InputError, match="HOST:PORT"):
         hosts.connect(toy.config(hosts=changes).train.hosts)
+
+
+def test_other_hosts_are_looked_for_only_when_asked(monkeypatch):
+    calls = []
+    monkeypatch.setattr(jax.distributed, "initialize", lambda *given, **options: calls.append(options))
+    monkeypatch.setattr(jax.config, "update", lambda *_: None)
+    for changes in ({}, {"coordinator": "127.0.0.1:1", "count": 2}, {"detect": True}):
+        hosts.connect(toy.config(hosts=changes).train.hosts)
+    assert [options.get("cluster_detection_method") for options in calls] == ["deactivate", None]
