@@ -13,7 +13,10 @@ from dan_jax.errors import InputError
 
 
 def is_remote(path: epath.PathLike) -> bool:
-    return "://" in os.fspath(path)
+    scheme, is_url, _ = os.fspath(path).partition("://")
+    if is_url and scheme != "gs":
+        raise InputError(f"{path}: must be a local path or start with gs://")
+    return bool(is_url)
 
 
 def absolute(path: epath.PathLike) -> epath.Path:

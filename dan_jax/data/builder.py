@@ -124,7 +124,7 @@ def _distinct_videos(sequences: list[Sequence]) -> tuple[list[Sequence], list[di
 
 
 def build(source: str, output: str) -> None:
-    """Writes the folder whole or not at all, and keeps nothing of the download."""
+    """Writes nothing unless the whole source could be read, and keeps nothing of the download."""
     target = buckets.absolute(output)
     if target.exists():
         raise InputError(f"{output}: exists already; remove it or choose another --output")

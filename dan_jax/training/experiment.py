@@ -2,10 +2,9 @@
 
 import importlib
 
-from etils import epath
 from ml_collections import ConfigDict
 
-from dan_jax.data.buckets import fetched
+from dan_jax.data.buckets import absolute, fetched
 from dan_jax.errors import InputError
 from dan_jax.evaluation.scoring import Scores
 from dan_jax.training import hosts, settings
@@ -22,7 +21,7 @@ def run(config: ConfigDict, data_dir: str | None, workdir: str) -> dict[str, Sco
         )
     hosts.connect(config.train.hosts)
     settings.check(config.train)
-    module, folder = importlib.import_module(f"dan_jax.training.{config.experiment}"), epath.Path(workdir)
+    module, folder = importlib.import_module(f"dan_jax.training.{config.experiment}"), absolute(workdir)
     with claimed(folder, config, data_dir), fetched(data_dir or "") as local_data:
         scores = module.run(config, local_data or None, folder)
     return scores if hosts.is_first() else {}

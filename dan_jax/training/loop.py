@@ -41,12 +41,13 @@ def train(task: Task, config: ConfigDict, workdir: epath.PathLike | None = None)
             hosts.say(f"Resuming after step {start} of {options.steps}")
         monitor = stack.enter_context(open_monitor(folder, options, start))
         remaining = stack.enter_context(contextlib.closing(pipeline.prefetch(batches[start:], options)))
+        voters = np.ones(settings.local_devices(options), np.float32)
         save_every, eval_every, last = options.checkpoint_seconds, options.eval_every, options.steps
 
         for number, batch in enumerate(remaining, start + 1):
             # Signals and clocks differ between hosts, so they vote within the step and act together.
             votes = {"vote/stop": terminated.is_set(), "vote/save": time.monotonic() - saved_at >= save_every}
-            state, metrics = step(state, batch, {name: _on_devices(vote) for name, vote in votes.items()})
+            state, metrics = step(state, batch, {name: vote * voters for name, vote in votes.items()})
             monitor.add(number, metrics)
             stop = monitor.latest.get("vote/stop")
             if checkpoints and (stop or monitor.latest.get("vote/save") or number == last):
@@ -61,10 +62,6 @@ def train(task: Task, config: ConfigDict, workdir: epath.PathLike | None = None)
                 monitor.report(number, task.evaluate(jax.device_get(state["variables"])))
         monitor.catch_up()
     return jax.device_get(state["variables"])
-
-
-def _on_devices(vote: bool) -> np.ndarray:
-    return np.full(jax.local_device_count(), vote, np.float32)
 
 
 @contextlib.contextmanager

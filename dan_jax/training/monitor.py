@@ -17,6 +17,7 @@ from dan_jax.training import hosts
 from dan_jax.training.task import Metrics
 
 Write = Callable[[int, dict[str, float]], None]
+_UPLOAD_SECONDS = 30
 
 
 class Monitor:
@@ -89,10 +90,14 @@ def _open_tensorboard(workdir: epath.Path | None, start: int) -> Iterator[Write]
         staged(workdir / "tensorboard") as (folder, upload),
         SummaryWriter(str(folder), purge_step=start + 1, flush_secs=5) as writer,
     ):
+        uploaded_at = time.monotonic()
 
         def write(step: int, scalars: dict[str, float]) -> None:
+            nonlocal uploaded_at
             for name, value in scalars.items():
                 writer.add_scalar(name, value, step)
-            upload()
+            if time.monotonic() - uploaded_at > _UPLOAD_SECONDS:
+                upload()
+                uploaded_at = time.monotonic()
 
         yield write

@@ -10,21 +10,15 @@ import jax
 import numpy as np
 from ml_collections import ConfigDict
 
-from dan_jax.errors import InputError
+from dan_jax.training.settings import local_devices
 from dan_jax.training.task import Batch
 
 
 def batches(example: Callable[[np.random.Generator], Batch], train: ConfigDict) -> grain.MapDataset:
     """This host's share of each step's batch, shaped (devices, accumulation, examples, ...)."""
-    parts = jax.device_count() * train.accumulation
-    if train.batch_size % parts:
-        raise InputError(
-            f"config.train.batch_size is {train.batch_size}; it must be a multiple of {parts} "
-            f"({jax.device_count()} devices x {train.accumulation} accumulation)"
-        )
-    shape = (jax.local_device_count(), train.accumulation, train.batch_size // parts)
     mine = np.split(np.arange(train.batch_size), jax.process_count())[jax.process_index()].tolist()
-    seed = train.seed
+    devices, seed = local_devices(train), train.seed
+    shape = (devices, train.accumulation, len(mine) // devices // train.accumulation)
 
     def batch(step: int) -> Batch:
         examples = [example(np.random.default_rng([seed, step, index])) for index in mine]

@@ -1,12 +1,13 @@
 """The training loop's settings, and the optimizer that they describe."""
 
+import jax
 import optax
 from ml_collections import ConfigDict
 
 from dan_jax.errors import InputError
 
 # These change how a run is carried out and not what it learns, so they may differ when it resumes.
-OPERATIONAL = ("log_every", "eval_every", "checkpoint_seconds", "threads", "hosts")
+OPERATIONAL = ("log_every", "eval_every", "checkpoint_seconds", "threads", "devices", "hosts")
 
 
 def loop_settings() -> ConfigDict:
@@ -30,6 +31,7 @@ def loop_settings() -> ConfigDict:
     train.eval_every = 1000  # And at the end. 0 for the end alone.
     train.checkpoint_seconds = 300.0  # And at the end, and on SIGTERM.
     train.threads = 2  # Batches that each host prepares at once. 0 is fastest when examples are cheap.
+    train.devices = 0  # How many of a lone host's devices to use; 0 for all.
 
     train.hosts = ConfigDict()
     train.hosts.detect = False  # Join the other processes of a Slurm job or a TPU pod.
@@ -41,14 +43,28 @@ def loop_settings() -> ConfigDict:
 
 
 def check(train: ConfigDict) -> None:
-    """Refuses numbers outside their range."""
+    """Refuses settings that are out of range or do not fit the devices."""
     least = dict.fromkeys(("batch_size", "accumulation", "log_every"), 1)
     for name, value in train.items():
         if isinstance(value, int | float) and not least.get(name, 0) <= value < float("inf"):
             raise InputError(f"config.train.{name} is {value}; it must be {least.get(name, 0)} or more")
     if not all(0 <= share <= 1 for share in train.decay_at):
         raise InputError(f"config.train.decay_at is {train.decay_at}; give shares of the run, from 0 to 1")
+    if train.devices > (jax.local_device_count() if jax.process_count() == 1 else 0):
+        raise InputError(
+            f"config.train.devices is {train.devices}; it must be 0, or at most a lone host's devices"
+        )
+    devices = local_devices(train) * jax.process_count()
+    if train.batch_size % (devices * train.accumulation):
+        raise InputError(
+            f"config.train.batch_size is {train.batch_size}; it must be a multiple of "
+            f"{devices} devices x {train.accumulation} accumulation"
+        )
     optimizer(train)
+
+
+def local_devices(train: ConfigDict) -> int:
+    return train.devices or jax.local_device_count()
 
 
 def schedule(train: ConfigDict) -> optax.Schedule:

@@ -150,6 +150,7 @@ def test_an_examples_error_reaches_the_caller_from_a_thread():
         ("schedule", "linear"),
         ("decay_at", (50, 80)),
         ("accumulation", 3),
+        ("devices", 99),
     ],
 )
 def test_a_bad_setting_is_named(name, value):

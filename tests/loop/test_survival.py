@@ -16,9 +16,9 @@ from tests.loop import toy
 def start(checkout, tmp_path):
     with contextlib.ExitStack() as stack:
 
-        def start(*arguments):
+        def start(*arguments, **variables):
             command = [sys.executable, "-m", "tests.loop.toy", tmp_path, *arguments]
-            environment = os.environ | {"JAX_PLATFORMS": "cpu"}
+            environment = os.environ | {"JAX_PLATFORMS": "cpu", **variables}
             process = subprocess.Popen(
                 command, cwd=checkout, env=environment, stderr=subprocess.PIPE, text=True
             )
@@ -35,7 +35,7 @@ def ending(process):
 
 
 def test_a_run_killed_mid_run_and_mid_save_ends_as_an_unbroken_one(start, tmp_path, capsys):
-    status, _ = ending(start("--dropout=0.5", f"--at_example={9 * 8}"))
+    status, _ = ending(start("--dropout=0.5", f"--at_example={9 * 8}", JAX_NUM_CPU_DEVICES="3"))
     assert status == -signal.SIGKILL
 
     status, messages = ending(start("--dropout=0.5", "--in_save=20"))

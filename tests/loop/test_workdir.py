@@ -4,6 +4,7 @@ import jax
 import pytest
 from etils import epath
 
+from dan_jax.data.buckets import absolute
 from dan_jax.errors import InputError
 from dan_jax.training import hosts
 from dan_jax.training.workdir import claimed
@@ -77,3 +78,8 @@ def test_other_hosts_are_looked_for_only_when_asked(monkeypatch):
     for changes in ({}, {"coordinator": "127.0.0.1:1", "count": 2}, {"detect": True}):
         hosts.connect(toy.config(hosts=changes).train.hosts)
     assert [options.get("cluster_detection_method") for options in calls] == ["deactivate", None]
+
+
+def test_other_kinds_of_bucket_are_refused():
+    with pytest.raises(InputError, match="must be a local path or start with gs://"):
+        absolute("other://bucket/run")

@@ -81,7 +81,9 @@ def main():
 
     if options.in_save:
         sys.addaudithook(watch_files)
-    settings = config(checkpoint_seconds=300 if options.signal == "SIGTERM" else 0)
+    settings = config(
+        devices=0 if options.port else 1, checkpoint_seconds=300 if options.signal == "SIGTERM" else 0
+    )
     if options.port:
         address = f"127.0.0.1:{options.port}"
         settings.train.hosts.update(coordinator=address, count=2, index=options.index, timeout_seconds=10)
