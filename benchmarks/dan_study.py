@@ -3,40 +3,28 @@
 Every trial trains on extra-video and KITTI's non-val sequences, and is scored on mot17-video/train.
 """
 
+import argparse
 import functools
 import time
 
-from absl import app, flags
-
-from configs import dan_shipped
 from dan_jax.affinity.embedder import Embedder
 from dan_jax.affinity.model import DAN
 from dan_jax.data.sequence import Boxes
 from dan_jax.report.tables import text_table
 from dan_jax.training import dan, dan_task, loop, match_accuracy
 
-FRAMES = {"model.crops": False, "model.size": (640, 352)}
 TRIALS = {
-    "as shipped": {},
-    "untrained selector": {"train.learning_rate": 0.0},
-    "one stripe": {"model.stripes": 1},
-    "eight stripes": {"model.stripes": 8},
-    "whole frames, 640 x 352": FRAMES,
-    "crops of 48 x 96": {"model.size": (48, 96)},
-    "margin of 0.15": {"model.margin": 0.15},
-    "one stage": {"model.stages": 1},
-    "three stages": {"model.stages": 3},
-    "difference head with a hidden layer": {"model.head_widths": (32,), "pairs.slots": 32},
+    "base": {},
+    "last stage tuned": {"tuned_stages": 1, "train.batch_size": 1, "train.learning_rate": 1e-3},
+    "even weights across the box": {"model.columns": (1,)},
+    "eight stripes": {"model.stripes": 8, "model.stripe_width": 64},
+    "crops of 48 x 96, as shipped": {"model.size": (48, 96)},
+    "a hidden layer in the head": {"model.head_widths": (32,), "train.batch_size": 1},
     "concatenation head": {"model.comparison": "concatenation", "model.head_widths": (64, 32)},
     "no box jitter": {"augment.jitter": 0.0},
     "no occlusion": {"augment.occlusion": 0.0},
-    "no colour jitter": {"augment.colour": 0.0},
     "no negatives from other videos": {"pairs.videos": 1},
-    "last stage tuned": {"tuned_stages": 1, "train.batch_size": 1, "train.learning_rate": 1e-3},
 }
-
-_DATA_DIR = flags.DEFINE_string("data_dir", None, "Holds mot17-video, extra-video and kitti.", required=True)
-_TRIALS = flags.DEFINE_multi_enum("trial", list(TRIALS), list(TRIALS), "The trials to run.")
 
 
 class Remembered:
@@ -50,11 +38,11 @@ class Remembered:
 
 
 def study_config(changes):
-    config = dan_shipped.get_config()
+    config = dan.shipped_config()
     config.data.update(
         train_folders=("extra-video/train", "kitti/training"), score_folders=("mot17-video/train",)
     )
-    config.pairs.frame_rate = 3.0
+    config.pairs.frame_rate, config.model.size = 2.0, (32, 64)
     config.update_from_flattened_dict(changes)
     return config
 
@@ -64,12 +52,16 @@ def trained(config, training):
     return Embedder(DAN.from_settings(config.model.to_dict()), dan_task.thawed(variables))
 
 
-def main(_):
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data_dir", required=True)
+    parser.add_argument("--trials", nargs="+", choices=TRIALS, default=TRIALS)
+    arguments = parser.parse_args()
     training, held_out = (
         [sequence.replace(images=Remembered(sequence.images)) for sequence in part]
-        for part in dan.split(study_config({}).data, _DATA_DIR.value)
+        for part in dan.split(study_config({}).data, arguments.data_dir)
     )
-    for label in _TRIALS.value:
+    for label in arguments.trials:
         start, embedder = time.process_time(), trained(study_config(TRIALS[label]), training)
         found = {sequence.name: match_accuracy.trials(sequence, embedder) for sequence in held_out}
         row = {name: match_accuracy.accuracy(table) for name, table in found.items()}
@@ -79,4 +71,4 @@ def main(_):
 
 
 if __name__ == "__main__":
-    app.run(main)
+    main()

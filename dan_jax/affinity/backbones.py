@@ -1,9 +1,12 @@
 """Networks from pictures to lists of feature maps, finest first."""
 
+import functools
+import itertools
 from collections.abc import Callable
 
 import flax.linen as nn
 import jax
+import jax.numpy as jnp
 
 from dan_jax.affinity.convolution import Conv
 from dan_jax.affinity.normalisation import Activation
@@ -12,7 +15,20 @@ Maps = list[jax.Array]
 
 
 def max_pool(x: jax.Array, side: int, stride: int, padding: tuple[int, int] = (0, 0)) -> jax.Array:
-    return nn.max_pool(x, (side, side), (stride, stride), (padding, padding))
+    """As a maximum of shifted maps, which a CPU computes many times faster than `nn.max_pool`."""
+    height, width = ((n + sum(padding) - side) // stride + 1 for n in x.shape[1:3])
+    edges = [
+        (padding[0], (n + (side - 1) // stride) * stride - padding[0] - have, 0)
+        for n, have in zip((height, width), x.shape[1:3], strict=True)
+    ]
+    x = jax.lax.pad(x, jnp.array(-jnp.inf, x.dtype), [(0, 0, 0), *edges, (0, 0, 0)])
+    cells = x.reshape(
+        len(x), -1, stride, x.shape[2] // stride, stride, x.shape[3]
+    )  # Strided slices are slow.
+    shifts = itertools.product([divmod(shift, stride) for shift in range(side)], repeat=2)
+    return functools.reduce(
+        jnp.maximum, (cells[:, i : i + height, a, j : j + width, b] for (i, a), (j, b) in shifts)
+    )
 
 
 class VGGStage(nn.Module):

@@ -24,8 +24,8 @@ _TILE, _KERNEL, _OUTPUT = (
     for matrix in (np.linalg.inv(_AT_POINTS).T.round(12), _evaluation(3), _evaluation(4).T)
 )
 _TILES_AT_ONCE = 128  # Keeps the transformed tiles in the processor's cache.
-_LEAST_CHANNELS = 128  # With fewer, the transforms cost what the products save.
-_LEAST_TILES = 32  # With fewer, transforming the kernel does.
+_LEAST_CHANNELS = 64  # With fewer, the transforms cost what the products save.
+_LEAST_TILES = 192  # With fewer, transforming the kernel does.
 
 
 class Conv(nn.Module):
@@ -57,6 +57,8 @@ class Conv(nn.Module):
 
     @nn.nowrap
     def _direct(self, x: jax.Array, kernel: jax.Array) -> jax.Array:
+        if self.side == 1:  # On a CPU, a product's gradient is several times faster than a convolution's.
+            return x[:, :: self.stride, :: self.stride] @ kernel[0, 0]
         padding = self.padded * self.dilation * (self.side // 2)
         return jax.lax.conv_general_dilated(
             x,
@@ -68,25 +70,53 @@ class Conv(nn.Module):
         )
 
 
+@jax.custom_vjp
 def winograd(x: jax.Array, kernel: jax.Array) -> jax.Array:
     """The 3 x 3 convolution of (batch, height, width, channels) with padding 1."""
     batch, height, width, channels = x.shape
     down, across, features = -(-height // 4), -(-width // 4), kernel.shape[-1]
-    padded = jnp.pad(x, ((0, 0), (1, 4 * down + 1 - height), (1, 4 * across + 1 - width), (0, 0)))
-    index = np.arange(math.prod(padded.shape[:-1])).reshape(padded.shape[:-1])
-    origins, within = index[:, :-2:4, :-2:4].ravel(), index[0, :6, :6].reshape(36, 1)
     weights = (_KERNEL @ kernel.reshape(9, -1)).reshape(36, channels, features)
 
-    def convolve(origins: jax.Array) -> jax.Array:
-        tiles = (
-            padded.reshape(-1, channels)
-            .at[within + origins]
-            .get(mode="promise_in_bounds", wrap_negative_indices=False)
-        )
-        products = (_TILE @ tiles.reshape(36, -1)).reshape(tiles.shape) @ weights
-        return (_OUTPUT @ products.reshape(36, -1)).reshape(16, -1, features).swapaxes(0, 1)
+    def convolve(bands: jax.Array) -> jax.Array:
+        products = _transformed(x, bands, _TILE) @ weights
+        tiles = (_OUTPUT @ products.reshape(36, -1)).reshape(4, 4, len(bands), across, features)
+        return tiles.transpose(2, 0, 3, 1, 4)
 
-    groups = -(-len(origins) // _TILES_AT_ONCE)
-    tiles = jax.lax.map(convolve, np.resize(origins, (groups, -(-len(origins) // groups))))
-    tiles = tiles.reshape(-1, 16, features)[: len(origins)].reshape(batch, down, across, 4, 4, features)
-    return tiles.swapaxes(2, 3).reshape(batch, 4 * down, 4 * across, features)[:, :height, :width]
+    y = jax.lax.map(convolve, _groups_of_bands(x, _TILES_AT_ONCE)).reshape(-1, 4 * across, features)
+    return y[: batch * 4 * down].reshape(batch, 4 * down, 4 * across, features)[:, :height, :width]
+
+
+def _backward(inputs: tuple[jax.Array, jax.Array], dy: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """Both gradients by the same method. Differentiating the loop would scatter into x at every turn."""
+    x, kernel = inputs
+
+    def add(total: jax.Array, bands: jax.Array) -> tuple[jax.Array, None]:
+        return total + _transformed(x, bands, _TILE).mT @ _transformed(dy, bands, _OUTPUT.T), None
+
+    total, _ = jax.lax.scan(add, jnp.zeros((36, *kernel.shape[2:])), _groups_of_bands(x, 4 * _TILES_AT_ONCE))
+    return winograd(dy, kernel[::-1, ::-1].mT), (_KERNEL.T @ total.reshape(36, -1)).reshape(kernel.shape)
+
+
+winograd.defvjp(lambda x, kernel: (winograd(x, kernel), (x, kernel)), _backward)
+
+
+def _groups_of_bands(x: jax.Array, tiles: int) -> np.ndarray:
+    """Numbers the rows of tiles of all the pictures, in equal groups of about `tiles` tiles."""
+    bands, across = len(x) * -(-x.shape[1] // 4), -(-x.shape[2] // 4)
+    groups = min(bands, -(-bands * across // tiles))
+    size = -(-bands // groups)
+    return np.arange(-(-bands // size) * size).reshape(-1, size)
+
+
+def _transformed(x: jax.Array, bands: jax.Array, transform: np.ndarray) -> jax.Array:
+    """The (36, tiles, channels) transform of the 4 x 4 or 6 x 6 tiles of `bands`. Beyond x lie zeros."""
+    batch, height, width, channels = x.shape
+    side, down = math.isqrt(transform.shape[1]), -(-height // 4)
+    offsets = np.arange(side) - (side - 4) // 2
+    pictures, rows = bands[:, None] // down, 4 * (bands[:, None] % down) + offsets[:, None, None, None]
+    columns = np.arange(0, width, 4) + offsets[:, None, None]
+    inside = (pictures < batch) & (rows >= 0) & (rows < height) & (columns >= 0) & (columns < width)
+    pixels = x.reshape(-1, channels).take((pictures * height + rows) * width + columns, axis=0, mode="clip")
+    return (transform @ jnp.where(inside[..., None], pixels, 0).reshape(side**2, -1)).reshape(
+        36, -1, channels
+    )

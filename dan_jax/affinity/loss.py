@@ -2,19 +2,21 @@
 
 import jax
 import jax.numpy as jnp
+import numpy as np
+from jax.typing import ArrayLike
 
 from dan_jax.affinity.head import UNMATCHED
 
 
 def log_affinities(
-    logits: jax.Array, real_rows: jax.Array, real_columns: jax.Array
+    logits: jax.Array | np.ndarray, real_rows: ArrayLike, real_columns: ArrayLike
 ) -> tuple[jax.Array, jax.Array]:
     """Log-softmax of each row with an unmatched column added, and of each column with an unmatched row.
 
     The results are (n, m + 1) and (n + 1, m). Padded slots get no probability.
     """
 
-    def along_rows(logits: jax.Array, real: jax.Array) -> jax.Array:
+    def along_rows(logits: ArrayLike, real: ArrayLike) -> jax.Array:
         logits = jnp.where(real, logits, -1e9)
         return jax.nn.log_softmax(jnp.pad(logits, ((0, 0), (0, 1)), constant_values=UNMATCHED))
 

@@ -41,7 +41,8 @@ class DAN(nn.Module):
     pooling: str = "centre"
     centre_widths: tuple[int, ...] = (60, 80, 100, 80, 60, 50, 40, 30, 20)  # For the coarsest maps.
     stripes: int = 4
-    stripe_width: int = 64
+    columns: tuple[int, ...] = (1, 4, 4, 1)
+    stripe_width: int = 128
     comparison: str = "concatenation"
     head_widths: tuple[int, ...] = (512, 256, 128, 64)
     head_dropout: float = 0.5
@@ -126,7 +127,7 @@ class DAN(nn.Module):
 
     def pool(self, pictures: jax.Array, boxes: jax.Array, train: bool = False) -> jax.Array:
         """The part of a stripe model that can be cached while its backbone is frozen."""
-        return pool_stripes(self.maps(pictures, train), boxes, self.stripes)
+        return pool_stripes(self.maps(pictures, train), boxes, self.stripes, self.columns)
 
     def select(self, pooled: jax.Array, train: bool = False, real: jax.Array | None = None) -> jax.Array:
         return self.selector(pooled, train, real)

@@ -39,19 +39,23 @@ class CentreSelector(nn.Module):
         return jnp.concatenate(parts, -1)
 
 
-def pool_stripes(maps: Maps, boxes: jax.Array, stripes: int) -> jax.Array:
-    """Each map's mean over horizontal stripes of each box: (pictures, objects, stripes, channels)."""
+def pool_stripes(maps: Maps, boxes: jax.Array, stripes: int, columns: tuple[int, ...]) -> jax.Array:
+    """Each map's mean over horizontal stripes of each box: (pictures, objects, stripes, channels).
 
-    def shares(edges: jax.Array, pixels: int) -> jax.Array:
-        covered = jnp.diff(jnp.clip(edges[..., None] * pixels - jnp.arange(pixels), 0, 1), axis=-2)
-        return covered / jnp.maximum(covered.sum(-1, keepdims=True), 1e-6)
+    `columns` weighs equal parts of a stripe from left to right, since its ends are mostly background.
+    """
 
-    sides, levels = boxes[..., ::2], jnp.linspace(boxes[..., 1], boxes[..., 3], stripes + 1, axis=-1)
-    pooled = [
-        jnp.einsum("pyxc,pnsy,pnx->pnsc", m, shares(levels, m.shape[1]), shares(sides, m.shape[2])[:, :, 0])
-        for m in maps
-    ]
-    return jnp.concatenate(pooled, -1)
+    def coverage(axis: int, parts: int, pixels: int) -> jax.Array:
+        edges = jnp.linspace(boxes[..., axis], boxes[..., axis + 2], parts + 1, axis=-1)
+        return jnp.diff(jnp.clip(edges[..., None] * pixels - jnp.arange(pixels), 0, 1), axis=-2)
+
+    def pool(features: jax.Array) -> jax.Array:
+        down = coverage(1, stripes, features.shape[1])
+        across = jnp.array(columns, float) @ coverage(0, len(columns), features.shape[2])
+        down, across = (x / jnp.maximum(x.sum(-1, keepdims=True), 1e-6) for x in (down, across))
+        return jnp.einsum("pyxc,pnsy,pnx->pnsc", features, down, across)
+
+    return jnp.concatenate([pool(features) for features in maps], -1)
 
 
 class StripeSelector(nn.Module):

@@ -22,6 +22,7 @@ from dan_jax.training.dan_task import FROZEN, make_task, thawed
 from dan_jax.training.pairs import pair_settings
 from dan_jax.training.settings import loop_settings
 
+KITTI_VAL = (1, 6, 8, 10, 12, 13, 14, 15, 16, 18, 19)
 WHERE_TO_GET_DATA = (
     "download https://motchallenge.net/data/MOT17.zip, unpack it, and set --data_dir to the MOT17 folder"
 )
@@ -57,12 +58,21 @@ def default_config() -> ConfigDict:
 def fast_config() -> ConfigDict:
     """A frozen ResNet-18 on each box's crop, pooled in stripes, with a difference head."""
     config = default_config()
-    config.model.update(backbone_name="resnet18", stages=2, size=(32, 64), crops=True, extended=False)
+    config.model.update(backbone_name="resnet18", stages=2, size=(48, 96), crops=True, extended=False)
     config.model.update(pooling="stripes", comparison="difference", head_widths=())
     config.update(pretrained="timm/resnet18.a1_in1k", tuned_stages=0)
     config.augment.update(colour=0.1, jitter=0.05, occlusion=0.2)
-    config.train.update(optimizer="adamw", learning_rate=2e-3, weight_decay=0.01, schedule="cosine")
-    config.train.update(steps=600, threads=0)
+    config.train.update(optimizer="adamw", learning_rate=4e-3, weight_decay=0.01, schedule="cosine")
+    config.train.update(steps=400, threads=0)
+    return config
+
+
+def shipped_config() -> ConfigDict:
+    """The fast DAN on every training video of a folder that holds several data sets."""
+    config = fast_config()
+    config.data.train_folders = ("mot17-video/train", "extra-video/train", "kitti/training")
+    config.data.train_without = tuple(f"{number:04}" for number in KITTI_VAL)
+    config.data.update(score_folders=("mot17-video/val",), halves=False)
     return config
 
 

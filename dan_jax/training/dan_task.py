@@ -1,9 +1,11 @@
 """DAN as a task for the training loop."""
 
+from collections.abc import Callable
 from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from flax import traverse_util
 from ml_collections import ConfigDict
 
@@ -16,15 +18,19 @@ from dan_jax.training import hosts, match_accuracy
 from dan_jax.training.pairs import BankPairs, FramePairs, distinct_videos
 from dan_jax.training.task import DEVICE_AXIS, Batch, Metrics, Task, Variables
 
+Sampler = Callable[[np.random.Generator], Batch]
 FROZEN = "frozen"  # The collection of the backbone's stages that are not trained.
 
 
-def make_task(config: ConfigDict, training: list[Sequence], held_out: list[Sequence]) -> Task:
+def make_task(
+    config: ConfigDict, training: list[Sequence], held_out: list[Sequence], example: Sampler | None = None
+) -> Task:
+    """Pass another task's `example` to share its bank of crops or features."""
     model = DAN.from_settings(config.model.to_dict())
     training, held_out = distinct_videos(training), distinct_videos(held_out)
     start = initial_variables(model, config)
     cached = model.pooling == "stripes" and not (config.tuned_stages or model.extended or model.pyramid_width)
-    example = (
+    example = example or (
         BankPairs(training, Embedder(model, thawed(start)), config, cached)
         if cached or model.crops
         else FramePairs(training, model, config)
@@ -47,7 +53,7 @@ def make_task(config: ConfigDict, training: list[Sequence], held_out: list[Seque
         tables = {"match_accuracy": Boxes.join(found), "match_accuracy_unseen": Boxes.join(unseen)}
         return {name: match_accuracy.accuracy(table) for name, table in tables.items() if len(table)}
 
-    return Task(lambda _: start, loss, example, evaluate)
+    return Task(lambda _: start, loss, example, evaluate if held_out else None)
 
 
 def initial_variables(model: DAN, config: ConfigDict) -> Variables:

@@ -139,10 +139,11 @@ def test_the_centre_selector_equals_a_dense_convolution_read_bilinearly():
     assert_close(np.ravel(found), expected)
 
 
-def test_stripes_are_means_over_the_box():
-    features = np.random.default_rng(0).normal(size=(1, 8, 10, 3))
-    found = jax.jit(pool_stripes, static_argnums=2)([features], np.array([[[0.2, 0.25, 1.5, 0.75]]]), 2)
-    assert_close(np.squeeze(found), features[0, 2:6, 2:].reshape(2, -1, 3).mean(1))
+def test_stripes_are_weighted_means_over_the_part_of_the_box_in_the_picture():
+    features, box = np.random.default_rng(0).normal(size=(1, 8, 10, 3)), np.array([[[0.2, 0.25, 1.2, 0.75]]])
+    found = jax.jit(pool_stripes, static_argnums=(2, 3))([features], box, 2, (1, 3))
+    rows = np.average(features[0, 2:6, 2:], 1, [1, 1, 1, 1, 1, 3, 3, 3])
+    assert_close(np.squeeze(found), rows.reshape(2, 2, 3).mean(1))
 
 
 @pytest.mark.parametrize(
