@@ -7,19 +7,18 @@ download, make mot17-labels a link to it.
 import argparse
 import pathlib
 
-from configs import kitti_flow, mot17_flow
 from dan_jax import console
+from dan_jax.config_files import load_config
 from dan_jax.data import kitti
 from dan_jax.data.load import load_sequences
 from dan_jax.report.tables import text_table
-from dan_jax.training.cross_validation import BOX_ROWS, IMAGE_ROWS, cross_validate
 
 COLUMNS = ("MOTA", "Recall", "Precision", "MTR", "IDSW", "Frag", "HOTA")
-TABLES = {
-    "kitti": ("KITTI cars", kitti_flow, "kitti/training", BOX_ROWS),
-    "mot17": ("MOT17", mot17_flow, "mot17-labels/train", BOX_ROWS),
-    "kitti_frames": ("KITTI cars, videos with frames", kitti_flow, "kitti/training", IMAGE_ROWS),
-    "mot17_frames": ("MOT17, videos with frames", mot17_flow, "MOT17/train", IMAGE_ROWS),
+TABLES = {  # Title, config, folder, and whether to use frames.
+    "kitti": ("KITTI cars", "kitti_flow", "kitti/training", False),
+    "mot17": ("MOT17", "mot17_flow", "mot17-labels/train", False),
+    "kitti_frames": ("KITTI cars, videos with frames", "kitti_flow", "kitti/training", True),
+    "mot17_frames": ("MOT17, videos with frames", "mot17_flow", "MOT17/train", True),
 }
 
 
@@ -28,17 +27,20 @@ def cars(sequence):
 
 
 def main():
+    # JAX loads only now, so that it finds the compile cache, through which folds share their code.
+    from dan_jax.training.cross_validation import BOX_ROWS, IMAGE_ROWS, cross_validate
+
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data_dir", type=pathlib.Path, required=True)
     parser.add_argument("--tables", nargs="+", choices=TABLES, default=TABLES)
-    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--seed", default="0")
     arguments = parser.parse_args()
-    for title, config_file, folder, rows in map(TABLES.get, arguments.tables):
-        sequences = load_sequences(arguments.data_dir / folder, images=rows is IMAGE_ROWS)
-        sequences = [each for each in sequences if each.images or rows is BOX_ROWS]
+    for title, name, folder, images in map(TABLES.get, arguments.tables):
+        sequences = load_sequences(arguments.data_dir / folder, images=images)
+        sequences = [each for each in sequences if each.images or not images]
         sequences = [cars(each) if each.rules == "KITTI" else each for each in sequences]
-        config = config_file.get_config()
-        config.train.seed = arguments.seed
+        config = load_config(name, {"train.seed": arguments.seed})
+        rows = IMAGE_ROWS if images else BOX_ROWS
         pooled = {
             label: scores["pooled"] for label, scores in cross_validate(config, sequences, rows).items()
         }
