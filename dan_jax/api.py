@@ -132,7 +132,6 @@ def fit(
     output: Path,
     *,
     checkpoint: Path | None = None,
-    frames: bool = True,
     frame_rate: float | None = None,
 ) -> dict[str, "Scores"]:
     """Adapts the default tracker to labelled clips, and returns held-out scores before and after.
@@ -142,10 +141,9 @@ def fit(
         its detections and its truth, as files or arrays.
       output: Where to write the weights, for `checkpoint=`.
       checkpoint: Weights to start from, in place of the shipped ones.
-      frames: Whether to use pictures where there are any.
       frame_rate: Frames a second, in place of what the files state.
     """
-    sequences = _at_rate(load_sequences(data_dir, images=frames), frame_rate)
+    sequences = _at_rate(load_sequences(data_dir, images=False), frame_rate)
     for sequence in sequences:
         if sequence.truth is None:
             raise InputError(f"{sequence.name}: has no labels; fitting needs det/det.txt and gt/gt.txt")

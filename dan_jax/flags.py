@@ -12,7 +12,7 @@ MODES = {
     "track": ("input output", "tracker online video frames checkpoint keep_boxes min_score frame_rate"),
     "eval": ("truth results", "protocol output report video"),
     "render": ("results output", "video truth width frame_rate"),
-    "fit": ("data_dir output", "checkpoint frames frame_rate"),
+    "fit": ("data_dir output", "checkpoint frame_rate"),
     "train": ("config workdir", "data_dir distributed"),
 }
 _PATHS = ("input", "output", "video", "checkpoint", "truth", "report", "data_dir", "workdir", "config")

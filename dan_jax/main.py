@@ -14,7 +14,7 @@ eval    --output=scores.json  --protocol=official|motmetrics  --video=PATH
         --results again compares another tracker
 render  --truth=PATH (shows misses and false alarms)  --width=PIXELS
         --frame_rate=FPS  --results again puts another tracker alongside
-fit     --checkpoint=PATH (weights to start from)  --noframes  --frame_rate=FPS
+fit     --checkpoint=PATH (weights to start from)  --frame_rate=FPS
 train   --config=FILE or a packaged name  --config.x.y=z changes any setting
         --distributed joins the other hosts of a Slurm job or TPU pod
 """

@@ -47,7 +47,7 @@ def open_stream(method: str, rate: float, checkpoint: Any, settings: dict[str, f
         return SortStream(settings)
     if method == "dan":
         return DanStream(rate, checkpoint, settings)
-    _check_names(method, settings, Thresholds._fields[3:])
+    _check_names(method, settings, Thresholds._fields[2:])
     for name, value in settings.items():
         if not 0 < value < 1:
             raise InputError(f"{name} is {value}; it must be a probability between 0 and 1")

@@ -11,6 +11,7 @@ import numpy as np
 from dan_jax.data import archive
 from dan_jax.data.limits import MAX_DETECTIONS_PER_FRAME
 from dan_jax.errors import InputError
+from dan_jax.flow.cues import worth_tracking
 from dan_jax.streams import Arrival, FlowStream, open_stream, update_together
 from dan_jax.tracking import USUAL_RATE, check_method, sound
 from sort_jax.slots import capacity
@@ -146,6 +147,8 @@ class Tracker:
                 f"row {row} ({corners[row].tolist()}, score {scores[row]}) is not a finite x1, y1, x2, y2 box"
             )
             warnings.warn(f"{message} with an area; such rows get no id", stacklevel=3)
+        if isinstance(self._stream, FlowStream):
+            rows[rows] = worth_tracking(scores[rows])
         numbers = np.zeros(len(corners), int)
         if classes is not None and not self._ignore_classes:
             known = self._class_numbers

@@ -10,6 +10,7 @@ import numpy as np
 
 from dan_jax.data.sequence import Boxes, Sequence
 from dan_jax.errors import InputError
+from dan_jax.flow.cues import worth_tracking
 
 if TYPE_CHECKING:
     from dan_jax.flow.networks import Weights
@@ -63,6 +64,12 @@ def sound(corners: np.ndarray, scores: np.ndarray) -> np.ndarray:
     return (table[:, 2] - table[:, 0] > 1e-9) & (table[:, 3] - table[:, 1] > 1e-9)
 
 
+def trackable(boxes: Boxes) -> Boxes:
+    """The rows that the default tracker looks at."""
+    boxes = boxes[sound(boxes.corners, boxes.scores)]
+    return boxes[worth_tracking(boxes.scores, np.unique(boxes.frames, return_index=True)[1])]
+
+
 def track_flow(
     sequence: Sequence, weights: "Weights", online: bool = False, keep_boxes: bool = False
 ) -> Boxes:
@@ -74,7 +81,7 @@ def track_flow(
         from dan_jax.flow.pictures import Viewer
 
         view = functools.partial(Viewer().view_all, sequence)
-    boxes = sequence.detections[sound(sequence.detections.corners, sequence.detections.scores)]
+    boxes = trackable(sequence.detections)
     track = default.track_online if online else default.track_offline
     return track(boxes, sequence.frame_rate or USUAL_RATE, weights, default.Options(keep_boxes), view)
 

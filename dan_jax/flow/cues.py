@@ -5,6 +5,8 @@ Arrays are NumPy or JAX, with detections along the last axis.
 
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from sort_jax.boxes import area, intersection, iou
 
 CUES = ("level", "certainty", "rank", "spread", "covered", "shadowed", "overlap", "side", "ceiling")
@@ -24,6 +26,15 @@ def squash(values: Any, unit: float = 0.05) -> Any:
     """Linear up to `unit` and logarithmic past it, so that one network resolves small and large values."""
     xp = values.__array_namespace__()
     return xp.copysign(xp.log(1 + xp.abs(values) / unit), values) / 2
+
+
+def worth_tracking(scores: np.ndarray, frame_starts: Any = (0,)) -> np.ndarray:
+    """Leaves out boxes that score under 8% of their frame's best. Margins, which may be negative, all stay."""
+    if not len(scores):
+        return scores > 0
+    counts = np.diff(frame_starts, append=len(scores))
+    lowest, best = np.minimum.reduceat(scores, frame_starts), np.maximum.reduceat(scores, frame_starts)
+    return scores >= np.where(lowest < 0, lowest, 0.08 * best).repeat(counts)
 
 
 def crowding(own: Any, other: Any, other_is_stronger: Any) -> tuple[Any, Any, Any]:

@@ -7,7 +7,9 @@ import numpy as np
 
 from dan_jax.data.sequence import Boxes
 from dan_jax.flow import smoothing, tracklets
+from dan_jax.flow.clip import Clip
 from dan_jax.flow.networks import Weights
+from dan_jax.flow.replay import Replay
 from dan_jax.flow.solver import match
 
 _BLOCK_ROWS, _BLOCK_FRAMES = 120_000, 40_000
@@ -22,19 +24,17 @@ View = Callable[[Boxes], tuple[np.ndarray, np.ndarray]]
 class Options:
     keep_boxes: bool = False  # Return the given boxes, with no smoothing and no filling.
     follow_camera: bool = True  # Estimate the camera's motion from the boxes.
-    rounds: tuple[tuple[float, float], ...] = tracklets.ROUNDS
+    rounds: tuple[float, ...] = tracklets.ROUNDS
 
 
 def track_online(
     boxes: Boxes, rate: float, weights: Weights, options: Options, view: View | None = None
 ) -> Boxes:
-    from dan_jax.flow.replay import Replay
-
     replay, found, start = Replay(weights, np.clip(rate, *RATES), options.follow_camera), [], 0
     while start < len(boxes):
         stop = boxes.rows(boxes.frames[min(start + _BLOCK_ROWS, len(boxes)) - 1]).stop
         part, start = boxes[start:stop], stop
-        ids, corners = replay.track(part, *(view(part) if view else ()))
+        (ids, corners), _ = replay.track(part, *(view(part) if view else ()))
         found.append(part.replace(ids=ids, corners=part.corners if options.keep_boxes else corners)[ids > 0])
     return Boxes.join(found)
 
@@ -58,8 +58,9 @@ def track_offline(
             frames, (new_looks, new_shifts) = np.unique(block.frames), view(boxes[rows][len(known) :])
             looks = new_looks if looks is None else np.vstack([looks[len(looks) - len(known) :], new_looks])
             path[frames] = shifts = np.vstack([shifts, new_shifts])[-len(frames) :]
-        clip = tracklets.Clip.of(block, rate, looks, path.cumsum(0).T)
-        linked = tracklets.link(clip, weights, options.rounds, options.follow_camera)
+        clip = Clip.of(block, rate, looks, path.cumsum(0).T)
+        seeds = tracklets.first_round(clip, weights, options.follow_camera)
+        linked = tracklets.link(clip, weights, seeds, options.rounds, options.follow_camera)
         ids = _inherited(linked.numbers, known, issued)
         known, issued = ids[linked.numbers[next_start - rows.start :]], issued + len(ids)
 

@@ -9,7 +9,7 @@ from dan_jax.flow.graph import candidate_pairs
 
 _SOURCES_AT_ONCE = 4096
 _SLACK = 8  # A pair may be this many times as remote as its end's or its start's nearest,
-_MOST = 5  # and must be among this many nearest of one of them.
+_MOST = 4  # and must be among this many nearest of one of them.
 _FARTHEST = 10
 
 
@@ -21,47 +21,62 @@ class Tips(NamedTuple):
 
 
 def candidates(
-    ends: Tips, starts: Tips, velocities: np.ndarray, classes: np.ndarray, max_gaps: np.ndarray, rate: float
+    ends: Tips,
+    starts: Tips,
+    velocities: np.ndarray,
+    classes: np.ndarray,
+    max_gaps: np.ndarray,
+    rate: float,
+    standing: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Sources, targets and their remoteness. Each end has a velocity and a longest gap in frames."""
+    """Sources, targets and their remoteness.
+
+    Each end has a velocity and a longest gap in frames. Each start's `standing` source, if not -1, is among them.
+    """
     sizes = np.sqrt(ends.boxes[2] * ends.boxes[3])
     nearest = np.full((2, len(classes)), np.inf, np.float32)
+
+    def measure(sources: np.ndarray, targets: np.ndarray) -> np.ndarray:
+        seconds = ((starts.frames[targets] - ends.frames[sources]) / rate).astype(np.float32)
+        last = ends.boxes.take(sources, 1)
+        expected = last[:2] + velocities.take(sources, 1) * seconds
+        remote = remoteness(last, expected, starts.boxes.take(targets, 1), seconds)
+        remote[classes[sources] != classes[targets]] = np.inf
+        np.minimum.at(nearest[0], sources, remote)
+        np.minimum.at(nearest[1], targets, remote)
+        return remote
 
     def block(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         def reach(sources: np.ndarray, gaps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             sources, seconds = rows[sources], gaps / rate
             x, travel = ends.boxes[0][sources], velocities[0][sources] * seconds
-            radius = sizes[sources] * (1.5 + 3 * np.sqrt(seconds))
+            radius = sizes[sources] * (1 + 1.5 * np.sqrt(seconds))
             return x + np.minimum(travel, 0) - radius, x + np.maximum(travel, 0) + radius
 
         sources, targets = candidate_pairs(
             starts.frames, ends.frames[rows], max_gaps[rows], starts.boxes[0], reach
         )
         sources = rows[sources]
-        seconds = ((starts.frames[targets] - ends.frames[sources]) / rate).astype(np.float32)
-        last = ends.boxes.take(sources, 1)
-        remote = remoteness(
-            last, last[:2] + velocities.take(sources, 1) * seconds, starts.boxes.take(targets, 1), seconds
-        )
-        remote[classes[sources] != classes[targets]] = np.inf
-        np.minimum.at(nearest[0], sources, remote)
-        np.minimum.at(nearest[1], targets, remote)
+        remote = measure(sources, targets)
         limit = np.minimum(_SLACK * np.maximum(nearest[0][sources], nearest[1][targets]), _FARTHEST)
-        near = np.flatnonzero(remote < limit)
+        near = np.flatnonzero((remote < limit) & (standing[targets] != sources))
         near = near[
-            (_standing(sources[near], remote[near]) < _MOST)
-            | (_standing(targets[near], remote[near]) < _MOST)
+            np.minimum(_rank(sources[near], remote[near]), _rank(targets[near], remote[near])) < _MOST
         ]
         return sources[near], targets[near], remote[near]
 
-    blocks = np.array_split(np.argsort(ends.frames, kind="stable"), -(-len(classes) // _SOURCES_AT_ONCE))
-    sources, targets, remote = map(np.concatenate, zip(*map(block, blocks), strict=True))
+    held = np.flatnonzero(standing >= 0)
+    found = [(standing[held], held, measure(standing[held], held))]
+    found += map(
+        block, np.array_split(np.argsort(ends.frames, kind="stable"), -(-len(classes) // _SOURCES_AT_ONCE))
+    )
+    sources, targets, remote = map(np.concatenate, zip(*found, strict=True))
     return sources, targets, remote
 
 
-def _standing(owners: np.ndarray, remote: np.ndarray) -> np.ndarray:
+def _rank(owners: np.ndarray, remote: np.ndarray) -> np.ndarray:
     """How many of its owner's pairs are nearer than each."""
     order, counts = np.argsort(owners * float(_FARTHEST) + remote), np.bincount(owners)
-    standing = np.empty_like(order)
-    standing[order] = np.arange(len(order))
-    return standing - (counts.cumsum() - counts)[owners]
+    ranks = np.empty_like(order)
+    ranks[order] = np.arange(len(order))
+    return ranks - (counts.cumsum() - counts)[owners]

@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import os
 import pathlib
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import flax.linen as nn
@@ -11,8 +12,10 @@ import jax
 import numpy as np
 
 from dan_jax.data import archive
+from dan_jax.flow.graph import pad
 
 KIND = "default tracker weights"
+_ROWS_AT_ONCE = 1024
 SHIPPED = pathlib.Path(__file__).with_name("tracker.safetensors")
 
 
@@ -33,7 +36,7 @@ class Network(nn.Module):
 
 # The two networks that judge boxes give logits: lives on, is true, and a share of each candidate box.
 NETWORKS = {
-    "offline_link": Network((96, 48)),
+    "offline_link": Network((64, 32)),
     "offline_box": Network((48, 32), outputs=2 + 5 * 4),
     "offline_look": Network((16,)),
     "online_link": Network((64, 48)),
@@ -41,7 +44,7 @@ NETWORKS = {
     "online_look": Network((16,)),
 }
 INPUTS = {
-    "offline_link": 169,
+    "offline_link": 173,
     "offline_box": 74,
     "offline_look": 15,
     "online_link": 96,
@@ -53,13 +56,12 @@ INPUTS = {
 class Thresholds(NamedTuple):
     """The probabilities above which things happen."""
 
-    strict_link: float = 0.9  # Offline, in the first round. Later rounds relax towards `last_link`.
-    last_link: float = 0.35
+    link: float = 0.25  # Offline, two tracklets join.
     keep: float = 0.35  # Offline, a box is reported.
-    match: float = 0.15  # Online, a track takes a detection.
-    confirm: float = 0.5  # Online, a track gets its id.
-    report: float = 0.3  # Online, a confirmed track's box is reported.
-    survive: float = 0.05  # Online, a lost track is kept.
+    match: float = 0.2  # Online, a track takes a detection.
+    confirm: float = 0.55  # Online, a track gets its id.
+    report: float = 0.35  # Online, a confirmed track's box is reported.
+    survive: float = 0.015  # Online, a lost track is kept.
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -115,3 +117,17 @@ def among_rivals(logits: Any, sources: Any, targets: Any, nodes: int, passes: in
         at_source = room(odds * at_target, sources)
         at_target = room(odds * at_source, targets)
     return xp.minimum(logits, 11) + xp.log(at_source * at_target)
+
+
+def in_batches(function: Callable[..., tuple[jax.Array, ...]], *tables: Any) -> list[np.ndarray]:
+    """Calls a jitted function on rows in batches of one size. A table is an array, or an array and its rows."""
+    count = len(tables[0])
+
+    def batch(table: Any, rows: slice) -> np.ndarray:
+        part = table[0].take(table[1][rows], 0) if isinstance(table, tuple) else table[rows]
+        part = part.astype(np.float32, copy=False)
+        return part if len(part) == _ROWS_AT_ONCE else pad(part, _ROWS_AT_ONCE)
+
+    batches = (slice(start, start + _ROWS_AT_ONCE) for start in range(0, max(count, 1), _ROWS_AT_ONCE))
+    results = [function(*(batch(table, rows) for table in tables)) for rows in batches]
+    return [np.concatenate(parts)[:count] for parts in zip(*results, strict=True)]

@@ -14,7 +14,7 @@ from jax.scipy.special import logit
 from dan_jax.flow import camera, ends, looks
 from dan_jax.flow.cues import Ranges, crowding, detection_cues, squash
 from dan_jax.flow.ends import End, Sighting
-from dan_jax.flow.networks import Thresholds, blend, run
+from dan_jax.flow.networks import Thresholds, among_rivals, blend, run
 from sort_jax.assignment import match
 from sort_jax.boxes import to_centres, to_corners
 from sort_jax.slots import allocate, capacity, move, rank
@@ -37,9 +37,9 @@ class State(NamedTuple):
     ends: Any  # (END_SIZE, slots)
     looks: Any  # (d + 1, slots) The running sum of weighted looks, then of their weights.
     absence: Any  # (slots,) Seconds since the last sighting.
-    life: Any  # (3, slots) int32: in use, id (0 until confirmed), class
+    life: Any  # (4, slots) int32: in use, id (0 until confirmed), class, the number of its last detection
     ranges: Ranges
-    counts: Any  # (3,) int32: detections seen (up to a cap), ids given, detections that found no free slot
+    counts: Any  # (3,) int32: detections seen (it may wrap), ids given, detections that found no free slot
 
 
 class Tracks(NamedTuple):
@@ -47,17 +47,24 @@ class Tracks(NamedTuple):
     corners: Any  # (n, 4) Its filtered box.
 
 
-class Trace(NamedTuple):
-    """What a step saw and chose, for training."""
+class Links(NamedTuple):
+    """Each row's match. Detections are numbered from 0 as they arrive."""
 
-    candidates: Any  # (n, CANDIDATES) slots, -1 for none
+    previous: Any  # (n,) The last detection of the track that it joined, or -1.
+    chances: Any  # (n,) That this is right.
+
+
+class Trace(NamedTuple):
+    """What a step saw and chose, for the offline tracker and for training."""
+
+    links: Links
+    candidates: Any  # (n, CANDIDATES) The last detection of each, or -1.
     link_features: Any  # (n x CANDIDATES, features)
     box_features: Any  # (slots, features)
     boxes: Any  # (slots, 4 candidates, 4)
-    rows: Any  # (slots,) The detection that each slot took, or -1.
-    born: Any  # (slots,)
-    used: Any  # (slots,) Before this step's deaths.
-    alive: Any  # (slots,) After them.
+    latest: Any  # (slots,) Each track's last detection,
+    sighted: Any  # whether that is from this frame,
+    used: Any  # and whether there was a track at all before this step's deaths.
 
 
 def init(slots: int, look_size: int = 0) -> State:
@@ -67,7 +74,7 @@ def init(slots: int, look_size: int = 0) -> State:
         np.zeros(shape, np.float32) for shape in ((ends.END_SIZE, slots), (look_size + 1, slots), slots)
     )
     return State(
-        *floats, np.zeros((3, slots), np.int32), Ranges(far, -far, zero, zero), np.zeros(3, np.int32)
+        *floats, np.zeros((4, slots), np.int32), Ranges(far, -far, zero, zero), np.zeros(3, np.int32)
     )
 
 
@@ -87,7 +94,7 @@ def resize(state: State, slots: int) -> State:
 
 def lost(state: State, seconds: float = 0) -> tuple[np.ndarray, np.ndarray]:
     """The ids and expected corners of the tracks that are unseen `seconds` after the last step."""
-    used, ids, _ = np.asarray(state.life)
+    used, ids, *_ = np.asarray(state.life)
     absence = np.asarray(state.absence) + seconds
     slots = np.flatnonzero((used > 0) & (ids > 0) & (absence > 0) & (absence <= LONGEST_ABSENCE))
     return ids[slots], to_corners(End.of(np.asarray(state.ends)[:, slots]).expected(absence[slots])[1]).T
@@ -102,7 +109,7 @@ def traced_step(
     params: dict[str, Any], thresholds: Thresholds, state: State, frame: Frame, follow_camera: bool = True
 ) -> tuple[State, Tracks, Trace]:
     valid, seen, ranges, detections_seen = _observe(state, frame)
-    used, ids, classes = state.life
+    used, ids, classes, latest = state.life
     absence = state.absence + frame.elapsed
     used = (used > 0) & (absence <= LONGEST_ABSENCE)
     end = End.of(jnp.where(used, state.ends, 1)).shifted(frame.shift)
@@ -147,19 +154,36 @@ def traced_step(
 
     alive = (rows >= 0) | (used & (outputs[:, 0] > logit(thresholds.survive)))
     look = jnp.vstack([frame.looks[rows].T, frame.looks[rows].any(1)]) * looks.clarity(taken.cues)
+    classes = jnp.where(born, frame.classes[rows], classes)
     overflow = newcomers.sum(dtype=jnp.int32) - born.sum(dtype=jnp.int32)
     after = State(
         stacked,
         jnp.where(rows >= 0, look + looks.FADING * state.looks * matched, state.looks),
         jnp.where(rows >= 0, 0, absence),
-        jnp.stack([alive, ids, jnp.where(born, frame.classes[rows], classes)]),
+        jnp.stack(
+            [alive, ids, classes, jnp.where(rows >= 0, state.counts[0] + rank(valid)[rows] - 1, latest)]
+        ),
         ranges,
         jnp.stack(
             [detections_seen, state.counts[1] + confirmed.sum(dtype=jnp.int32), state.counts[2] + overflow]
         ),
     )
+    real = closeness > 0
+    owners = jnp.arange(len(valid)).repeat(CANDIDATES)
+    odds = among_rivals(jnp.where(real, logits, -30).ravel(), candidates.ravel(), owners, len(used))
+    chosen = (candidates == slot_of[:, None]) & real & ~newcomers[:, None]
+    links = Links(
+        jnp.where(newcomers, -1, latest[slot_of]), (jax.nn.sigmoid(odds).reshape(real.shape) * chosen).sum(1)
+    )
     trace = Trace(
-        jnp.where(closeness > 0, candidates, -1), link_features, box_features, boxes, rows, born, used, alive
+        links,
+        jnp.where(real, latest[candidates], -1),
+        link_features,
+        box_features,
+        boxes,
+        after.life[3],
+        rows >= 0,
+        used,
     )
     # A frame with no boxes and no time is padding.
     return (
@@ -177,7 +201,7 @@ def _observe(state: State, frame: Frame) -> tuple[jax.Array, Sighting, Ranges, j
     scores, corners = table[0], table[1:].T
 
     old, added = state.ranges, valid.sum(dtype=jnp.int32)
-    count = jnp.minimum(state.counts[0], _SCORE_MEMORY) + added
+    count = jnp.minimum(state.counts[0].astype(jnp.uint32), _SCORE_MEMORY).astype(jnp.int32) + added
     share = valid / jnp.maximum(count, 1)
     mean = old.mean + share @ (scores - old.mean)
     ranges = Ranges(
@@ -191,7 +215,7 @@ def _observe(state: State, frame: Frame) -> tuple[jax.Array, Sighting, Ranges, j
     crowd = jnp.stack([jnp.where(others, part, 0).max(0) for part in pairs])
     centres = to_centres(table[1:])
     cues = jnp.where(valid, detection_cues(centres, scores, crowd, ranges), 0)
-    return valid, Sighting(centres, cues, jnp.zeros_like(centres[:2])), ranges, count
+    return valid, Sighting(centres, cues, jnp.zeros_like(centres[:2])), ranges, state.counts[0] + added
 
 
 def _price(

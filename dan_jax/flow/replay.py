@@ -29,8 +29,8 @@ class Replay:
         looks: np.ndarray | None = None,
         shifts: np.ndarray | None = None,
         witness: Callable[[np.ndarray, online.Trace], None] | None = None,
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Each row's id, or -1, and filtered corners.
+    ) -> tuple[online.Tracks, online.Links]:
+        """Each row's id, filtered corners and link. Every row must be a sound box.
 
         `shifts` is the picture's motion into each frame that has boxes. `witness` gets each scan's trace, after
         the row of `boxes` that filled each place of each frame, or -1.
@@ -43,7 +43,7 @@ class Replay:
         columns = [
             column.astype(np.float32) for column in (boxes.corners, boxes.scores, looks, elapsed, shifts)
         ]
-        ids, corners = np.empty(len(boxes), int), np.empty((len(boxes), 4))
+        found = []
         first, needed = 0, 1
         while first < len(frames):
             part = slice(first, first + _FRAMES_AT_ONCE)
@@ -59,7 +59,7 @@ class Replay:
             batch = online.Frame(*fields, columns[2][rows], columns[3][part], columns[4][part])
             if steps < _FRAMES_AT_ONCE:
                 batch = online.Frame(*(pad(field, _FRAMES_AT_ONCE) for field in batch))
-            after, (tracks, trace) = _scan(
+            after, (tracks, links, trace) = _scan(
                 self._weights.on_device,
                 state,
                 batch,
@@ -70,12 +70,13 @@ class Replay:
             if np.asarray(after.counts)[2]:
                 needed = len(places) + 1
                 continue
-            ids[rows[real]], corners[rows[real]] = (np.asarray(field)[:steps][real] for field in tracks)
+            found.append([np.asarray(field)[:steps][real] for field in (*tracks, *links)])
             if witness:
-                witness(rows, online.Trace(*(np.asarray(field)[:steps] for field in trace)))
+                witness(rows, jax.tree.map(lambda field, steps=steps: np.asarray(field)[:steps], trace))
             state, first, needed = after, first + steps, 1
         self._state, self._frame = state, frames[-1]
-        return ids, corners
+        ids, corners, previous, chances = map(np.concatenate, zip(*found, strict=True))
+        return online.Tracks(ids.astype(int), corners.astype(float)), online.Links(previous, chances)
 
 
 @functools.partial(jax.jit, static_argnums=(4, 5))
@@ -89,6 +90,6 @@ def _scan(
 ) -> tuple[online.State, Any]:
     def advance(state: online.State, frame: online.Frame) -> tuple[online.State, Any]:
         state, tracks, trace = online.traced_step(params, thresholds, state, frame, follow_camera)
-        return state, (tracks, trace if traced else None)
+        return state, (tracks, trace.links, trace if traced else None)
 
     return jax.lax.scan(advance, state, frames)

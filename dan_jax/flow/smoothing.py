@@ -13,8 +13,9 @@ from scipy.special import logit
 
 from dan_jax.data.sequence import Boxes
 from dan_jax.flow.cues import COVERED, LEVEL, SHADOWED, squash
-from dan_jax.flow.networks import Weights, blend, run
-from dan_jax.flow.tracklets import Clip, Tracklets, crowd, in_batches
+from dan_jax.flow.networks import Weights, blend, in_batches, run
+from dan_jax.flow.clip import Clip, crowd
+from dan_jax.flow.tracklets import Tracks
 from sort_jax.boxes import to_corners
 
 _SPANS = (0.03, 0.08, 0.2, 0.5)  # Seconds: the smoothers' time scales.
@@ -39,9 +40,9 @@ def finish(draft: Draft, weights: Weights) -> tuple[np.ndarray, np.ndarray]:
     return logits > logit(weights.thresholds.keep), to_corners(centres.T).T
 
 
-def draft(clip: Clip, tracklets: Tracklets) -> Draft:
-    order = np.argsort(tracklets.numbers, kind="stable")
-    numbers, frames = tracklets.numbers[order], clip.boxes.frames[order]
+def draft(clip: Clip, tracks: Tracks) -> Draft:
+    order = np.argsort(tracks.numbers, kind="stable")
+    numbers, frames = tracks.numbers[order], clip.boxes.frames[order]
     gaps = np.append(np.where(np.diff(numbers) == 0, np.diff(frames), 1), 1)
     before = np.arange(len(order)).repeat(gaps)
     since = np.arange(len(before)) - (gaps.cumsum() - gaps)[before]
@@ -52,8 +53,8 @@ def draft(clip: Clip, tracklets: Tracklets) -> Draft:
         start = values.take(earlier, 1)
         return start + (values.take(later, 1) - start) * (since / gaps).astype(values.dtype)
 
-    path = np.pad(tracklets.camera, ((0, 2), (0, 0)))
-    straight, cues = interpolated(clip.centres - path.take(clip.boxes.frames, 1)), interpolated(clip.cues)
+    path = np.pad(tracks.camera, ((0, 2), (0, 0)))
+    straight, cues = interpolated(clip.steadied(tracks.camera)), interpolated(clip.cues)
     trust = seen * (0.3 + cues[LEVEL]) * (1 - cues[COVERED] / 2) * clip.stride
     smooth = [_smoothed(straight, trust, numbers, span * clip.rate) for span in _SPANS]
     boxes = np.stack([straight, *smooth])
@@ -87,14 +88,14 @@ def draft(clip: Clip, tracklets: Tracklets) -> Draft:
         index - starts,
         stops - index,
     ]
-    shake = np.abs(np.diff(tracklets.camera, prepend=0)).sum(0)[frames] * clip.rate / straight[3]
+    shake = np.abs(np.diff(tracks.camera, prepend=0)).sum(0)[frames] * clip.rate / straight[3]
     scene = np.append(traits.mean(1), squash(np.array(clip.stride / clip.rate), 0.03))
     columns = [
         np.zeros(len(frames)),  # No prior.
         seen,
         squash(np.array([*durations, sightings * clip.stride], np.float32) / np.float32(clip.rate), 0.05),
         np.log(sightings) / 2,
-        squash(tracklets.doubt[later]),
+        squash(tracks.doubt[later]),
         squash(shake, 0.2),
         cues,
         rivals,

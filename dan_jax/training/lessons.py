@@ -12,8 +12,9 @@ from scipy.special import expit
 from dan_jax.data.overlaps import overlapping
 from dan_jax.data.sequence import Boxes
 from dan_jax.flow import online, smoothing, tracklets
+from dan_jax.flow.clip import Clip
 from dan_jax.flow.graph import pad
-from dan_jax.flow.networks import Weights, among_rivals, run
+from dan_jax.flow.networks import Weights, among_rivals, in_batches, run
 from dan_jax.flow.replay import Replay
 from dan_jax.flow.solver import match
 from dan_jax.training.scenes import EXCUSED, FALSE, Scene
@@ -44,26 +45,31 @@ class Verdicts(NamedTuple):
 Lessons = dict[str, Any]  # `Links` or `Verdicts` by the name of the network that they train.
 
 
-def offline_lessons(scene: Scene, weights: Weights, rng: np.random.Generator) -> Lessons:
-    clip, rounds = tracklets.Clip.of(scene.detections, scene.rate, scene.looks), list[tracklets.Round]()
-    linked = tracklets.link(clip, weights, witness=rounds.append)
-    name = "offline_link" if scene.looks is None else "offline_look"
-    links = [
-        _round_links(scene.detections, graph, index * len(clip.boxes)) for index, graph in enumerate(rounds)
-    ]
-    lessons: Lessons = {name: _grouped(name, joined(links), weights, rng)}
+def study(scene: Scene, weights: Weights, rng: np.random.Generator) -> Lessons:
+    """With looks, the lessons are for the two appearance networks. Without, for the other four."""
+    clip = Clip.of(scene.detections, scene.rate, scene.looks)
+    traces: list[tuple[np.ndarray, online.Trace]] = []
+    _, seeds = Replay(weights, scene.rate).track(
+        clip.boxes, scene.looks, witness=lambda *seen: traces.append(seen)
+    )
+    objects, lengths = _followed(clip.boxes.ids, seeds.previous)
+    rounds: list[tracklets.Round] = []
+    linked = tracklets.link(clip, weights, seeds, witness=rounds.append)
+    links = {
+        "online": [_step_links(clip.boxes, objects, lengths, *seen) for seen in traces],
+        "offline": [
+            _round_links(clip.boxes, graph, index * len(clip.boxes)) for index, graph in enumerate(rounds)
+        ],
+    }
+    names = {mode: mode + ("_link" if scene.looks is None else "_look") for mode in links}
+    lessons: Lessons = {
+        name: _grouped(name, joined(links[mode]), weights, rng) for mode, name in names.items()
+    }
     if scene.looks is None:
+        lessons["online_box"] = _sample(
+            joined([_step_verdicts(scene, objects, *seen) for seen in traces]), rng
+        )
         lessons["offline_box"] = _sample(_draft_verdicts(scene, smoothing.draft(clip, linked)), rng)
-    return lessons
-
-
-def online_lessons(scene: Scene, weights: Weights, rng: np.random.Generator) -> Lessons:
-    boxes, marker = scene.detections, _Marker(scene)
-    Replay(weights, scene.rate).track(boxes, scene.looks, witness=marker.mark)
-    name = "online_link" if scene.looks is None else "online_look"
-    lessons: Lessons = {name: _grouped(name, joined(marker.links), weights, rng)}
-    if scene.looks is None:
-        lessons["online_box"] = _sample(joined(marker.verdicts), rng)
     return lessons
 
 
@@ -93,8 +99,9 @@ def _round_links(boxes: Boxes, graph: tracklets.Round, offset: int) -> Links:
         boxes.frames[order[starts]][graph.targets] - boxes.frames[order[starts + counts - 1]][graph.sources]
     )
     labels = _best(_best(same, graph.sources, -gaps), graph.targets, -gaps)
+    last_rows = order[starts + counts - 1][graph.sources]  # Numbered in time, so that rivals stay close.
     return Links(
-        graph.features, graph.sources + offset, graph.targets + offset, labels, _link_weights(before, after)
+        graph.features, last_rows + offset, graph.targets + offset, labels, _link_weights(before, after)
     )
 
 
@@ -123,61 +130,54 @@ def _draft_verdicts(scene: Scene, draft: smoothing.Draft) -> Verdicts:
     return Verdicts(draft.features, draft.boxes, targets, worth, judged, np.full(len(worth), -1))
 
 
-class _Marker:
-    """Follows which object each of the online tracker's slots has mostly been on."""
+def _followed(ids: np.ndarray, previous: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """After each detection: the object that its track has mostly been on of late, and the track's length."""
+    tracks: list[tuple[int, int, int]] = []
+    for seen, before in zip(ids.tolist(), previous.tolist(), strict=True):
+        held, evidence, length = tracks[before] if before >= 0 else (seen, 0, 0)
+        evidence += (1 if seen == held else -1) * (3 if seen >= 0 else 1)
+        tracks.append((seen if evidence < 0 else held, min(abs(evidence), 24), length + 1))
+    objects, _, lengths = np.array(tracks).T
+    return objects, lengths
 
-    def __init__(self, scene: Scene) -> None:
-        self.links: list[Links] = []
-        self.verdicts: list[Verdicts] = []
-        self._scene, self._nodes = scene, 0
-        # By the first row of each track: its object, the evidence for that, and its length.
-        self._object, self._evidence, self._length = np.zeros((3, len(scene.detections)), int)
-        self._object += EXCUSED - 1
-        self._last_row = np.full(scene.detections.ids.max() + 4, -1)
-        self._last_row[scene.detections.ids] = np.arange(len(scene.detections))
-        keys = zip(scene.truth.frames.tolist(), scene.truth.ids.tolist(), strict=True)
-        self._label_of = {key: row for row, key in enumerate(keys)}
-        self._tracks = np.zeros(0, int)  # In each slot, or -1.
 
-    def mark(self, rows: np.ndarray, trace: online.Trace) -> None:
-        ids, slots = np.append(self._scene.detections.ids, FALSE), trace.rows.shape[1]
-        if len(self._tracks) != slots:  # Resizing moved the live tracks to the front.
-            live = self._tracks[self._tracks >= 0]
-            self._tracks = np.pad(live, (0, slots - len(live)), constant_values=-1)
-        taken = np.where(trace.rows >= 0, np.take_along_axis(rows, trace.rows, 1), -1)
-        objects, lengths = np.empty((2, len(rows), slots), int)
-        for step, (row, born, alive) in enumerate(zip(taken, trace.born, trace.alive, strict=True)):
-            objects[step], lengths[step] = self._object[self._tracks], self._length[self._tracks]
-            self._tracks = np.where(alive, np.where(born, row, self._tracks), -1)
-            track, seen = self._tracks[row >= 0], ids[row[row >= 0]]
-            vote = np.where(seen == self._object[track], 1, -1) * np.where(seen >= 0, 3, 1)
-            evidence = np.minimum(self._evidence[track] + vote, 18)
-            self._object[track] = np.where(evidence < 0, seen, self._object[track])
-            self._evidence[track], self._length[track] = np.abs(evidence), self._length[track] + 1
+def _step_links(
+    boxes: Boxes, objects: np.ndarray, lengths: np.ndarray, rows: np.ndarray, trace: online.Trace
+) -> Links:
+    """A detection should join a track of its object: the established one, where there are two."""
+    real = trace.candidates >= 0
+    step, place, _ = np.nonzero(real)
+    sources, targets = trace.candidates[real], rows[step, place]
+    before, after = objects[sources], boxes.ids[targets]
+    merit = np.minimum(lengths[sources], 5) + (trace.links.previous[step, place] == sources) / 2
+    labels = _best((before == after) & (before >= 0), targets, merit)
+    features, owners = (
+        trace.link_features.reshape(*real.shape, -1)[real],
+        boxes.frames[targets] * len(boxes) + sources,
+    )
+    return Links(features, owners, targets, labels, _link_weights(before, after))
 
-        real = trace.candidates >= 0
-        step, place, _ = np.nonzero(real)
-        slot = trace.candidates[real]
-        before, after, targets = objects[step, slot], ids[rows[step, place]], rows[step, place]
-        merit = np.minimum(lengths[step, slot], 5) + (trace.rows[step, slot] == place) / 2
-        labels = _best((before == after) & (before >= 0), targets, merit)
-        features = trace.link_features.reshape(*real.shape, -1)[real]
-        self.links.append(
-            Links(features, self._nodes + step * slots + slot, targets, labels, _link_weights(before, after))
-        )
-        self._nodes += taken.size
 
-        asked = trace.used
-        row, truth = taken[asked], self._scene.truth
-        keys = zip(self._scene.detections.frames[row].tolist(), ids[row].tolist(), strict=True)
-        label = np.array([self._label_of.get(key, -1) for key in keys], int)
-        centres = to_centres(np.vstack([truth.corners, np.zeros(4)])[label].T).T
-        held = (objects[..., None] == ids[rows][:, None]).any(2)  # Its object is here, and it missed it.
-        lives = (objects >= 0) & (self._last_row[objects] > rows.max(1, keepdims=True)) & ~held
-        judged, lives = (row >= 0) & (ids[row] != EXCUSED), np.where(row >= 0, -1, lives[asked])
-        self.verdicts.append(
-            Verdicts(trace.box_features[asked], trace.boxes[asked], centres, label >= 0, judged, lives)
-        )
+def _step_verdicts(scene: Scene, objects: np.ndarray, rows: np.ndarray, trace: online.Trace) -> Verdicts:
+    """A sighted track should give its object's box. A lost one should live if its object comes back unclaimed."""
+    boxes, step = scene.detections, np.nonzero(trace.used)[0]
+    latest, sighted = trace.latest[trace.used], trace.sighted[trace.used]
+    truth = scene.truth[scene.truth.rows(boxes.frames[rows[0, 0]], boxes.frames[rows.max()] + 1)]
+    label_of = {
+        key: row for row, key in enumerate(zip(truth.frames.tolist(), truth.ids.tolist(), strict=True))
+    }
+    keys = zip(boxes.frames[latest].tolist(), boxes.ids[latest].tolist(), strict=True)
+    labels = np.array([label_of.get(key, -1) for key in keys], int)
+    centres = to_centres(np.vstack([truth.corners, np.zeros(4)])[labels].T).T
+    last_row = np.full(boxes.ids.max() - EXCUSED + 1, -1)
+    last_row[boxes.ids] = np.arange(len(boxes))
+    held = objects[latest]
+    claimed = (held[:, None] == np.append(boxes.ids, FALSE)[rows][step]).any(1)
+    lives = np.where(sighted, -1, (held >= 0) & (last_row[held] > rows.max(1)[step]) & ~claimed)
+    judged = sighted & (boxes.ids[latest] != EXCUSED)
+    return Verdicts(
+        trace.box_features[trace.used], trace.boxes[trace.used], centres, labels >= 0, judged, lives
+    )
 
 
 def _sample(verdicts: Verdicts, rng: np.random.Generator) -> Verdicts:
@@ -187,7 +187,7 @@ def _sample(verdicts: Verdicts, rng: np.random.Generator) -> Verdicts:
 
 def _grouped(name: str, links: Links, weights: Weights, rng: np.random.Generator) -> Links:
     """Drops most easy links, and cuts the others into groups that keep rivals together."""
-    (logits,) = tracklets.in_batches(functools.partial(_logits, name, weights.on_device), links.features)
+    (logits,) = in_batches(functools.partial(_logits, name, weights.on_device), links.features)
     hopeless = (logits < -7) & ~links.labels
     rows = np.flatnonzero(~hopeless | (rng.random(len(logits)) < _EASY_SHARE))
     sources, targets = (
@@ -202,7 +202,8 @@ def _grouped(name: str, links: Links, weights: Weights, rng: np.random.Generator
     easy = np.bincount(parts, errors * links.weights[rows]) < 0.02
     kept = (~easy | (rng.random(len(easy)) < _EASY_SHARE)) & (np.bincount(parts, links.weights[rows]) > 0)
     boost = np.where(hopeless[rows] | easy[parts], 1 / _EASY_SHARE, 1)
-    order = np.flatnonzero(kept[parts])[np.argsort(parts[kept[parts]], kind="stable")]
+    order = np.lexsort((sources, parts))
+    order = order[kept[parts[order]]]
     groups = np.split(order, _cuts(parts[order]))
     groups = [groups[index] for index in rng.permutation(len(groups))[:_GROUPS_KEPT]]
 

@@ -20,6 +20,7 @@ from dan_jax.progress import progress
 from dan_jax.training import lessons, loop
 from dan_jax.training.lessons import GROUP, Lessons, Links, Verdicts
 from dan_jax.training.scenes import Scene
+from dan_jax.training.settings import loop_settings
 from dan_jax.training.task import Batch, Metrics, Task, Variables
 from sort_jax.boxes import iou, to_corners
 
@@ -27,6 +28,14 @@ LOSSES = ("logistic", "flow", "both")
 _GROUPS, _BOXES = 8, 256  # In one example.
 
 SceneSource = Callable[[np.random.Generator], Scene]
+
+
+def loop_defaults() -> ConfigDict:
+    """`config.train` for these small networks. Each stage of a plan sets its own number of steps."""
+    train = loop_settings()
+    train.update(optimizer="adamw", learning_rate=4e-3, weight_decay=0.02, schedule="cosine", warmup_steps=50)
+    train.update(batch_size=2, clip_norm=1.0, threads=0, log_every=500, devices=1)
+    return train
 
 
 def untrained(seed: int = 0) -> Weights:
@@ -52,20 +61,13 @@ def practise(
     previous: list[Lessons] = []
     for stage, (scenes, steps) in enumerate(zip(plan.scenes, plan.steps, strict=True)):
         generators = [np.random.default_rng([train.seed, stage, index]) for index in range(scenes)]
-        latest = [
-            part for rng in progress(generators, "Practising") for part in _study(source(rng), weights, rng)
-        ]
+        drawn = ((source(rng), rng) for rng in progress(generators, "Practising"))
+        latest = [lessons.study(scene, weights, rng) for scene, rng in drawn if len(scene.detections)]
         settings = ConfigDict({"train": {**train.to_dict(), "steps": steps}})
         task = make_task(weights, previous + latest, plan.loss)
         trained = loop.train(task, settings, workdir and workdir / f"stage{stage}")["params"]
         weights, previous = dataclasses.replace(weights, params=weights.params | trained), latest
     return weights
-
-
-def _study(scene: Scene, weights: Weights, rng: np.random.Generator) -> list[Lessons]:
-    if not len(scene.detections):
-        return []
-    return [lessons.offline_lessons(scene, weights, rng), lessons.online_lessons(scene, weights, rng)]
 
 
 def make_task(weights: Weights, studied: list[Lessons], link_loss: str) -> Task:

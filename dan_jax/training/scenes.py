@@ -1,6 +1,7 @@
 """Labelled clips for the default tracker, varied the way users' cameras and detectors vary."""
 
 import dataclasses
+from collections.abc import Callable
 
 import numpy as np
 
@@ -8,6 +9,7 @@ from dan_jax.data.overlaps import overlapping
 from dan_jax.data.sequence import Boxes, Sequence
 from dan_jax.evaluation.rules import scored_parts
 from dan_jax.flow.solver import match
+from dan_jax.tracking import trackable
 from sort_jax.boxes import to_centres, to_corners
 
 FALSE, EXCUSED = -1, -2  # The ids of detections that are no object, and that the benchmark does not judge.
@@ -31,8 +33,11 @@ class Scene:
 
 
 def labelled(sequence: Sequence, looks: np.ndarray | None = None) -> Scene:
-    """Gives each detection its identity. Loose boxes count, because following them keeps a track alive."""
-    boxes, truth = sequence.detections, sequence.truth
+    """Gives each detection its identity. Loose boxes count, because following them keeps a track alive.
+
+    `looks` are those of the `trackable` detections.
+    """
+    boxes, truth = trackable(sequence.detections), sequence.truth
     assert truth is not None
     truth = truth.replace(ids=np.unique(np.c_[truth.ids, truth.classes], axis=0, return_inverse=True)[1])
     judged = scored_parts(sequence, boxes.replace(ids=np.arange(len(boxes))), sequence.rules == "KITTI", True)
@@ -42,8 +47,8 @@ def labelled(sequence: Sequence, looks: np.ndarray | None = None) -> Scene:
     rows, labels, overlaps = pairs.rows, pairs.columns, pairs.overlaps
     seen, wanted = boxes.classes[rows], truth.classes[labels]
     fits = (overlaps > 0.3) & ((seen == wanted) | (seen < 0) | (wanted < 0)) & (ids[rows] == FALSE)
-    standing = boxes.scores.argsort(kind="stable").argsort()[rows] / len(boxes) if np.ptp(boxes.scores) else 0
-    rows, labels = match(rows, labels, fits * overlaps**2 * (1 + standing / 2))
+    level = (boxes.scores[rows] - boxes.scores.min(initial=0)) / (np.ptp(np.append(boxes.scores, 0)) + 1e-9)
+    rows, labels = match(rows, labels, fits * overlaps**2 * (0.5 + level))
     ids[rows], visibility[rows] = truth.ids[labels], truth.visibility[labels].clip(0, 1)
     return Scene(boxes.replace(ids=ids, visibility=visibility), truth, sequence.frame_rate or 30, looks)
 
@@ -64,6 +69,11 @@ def invented(rng: np.random.Generator) -> Scene:
     scores = np.broadcast_to(rng.uniform(rng.choice([0.35, 0.9]), 0.9, (count, 1)), ids.shape)
     truth = Boxes.of(frames[alive], np.dstack([places, places + sizes])[alive], scores[alive], ids[alive])
     return Scene(truth, truth, 30)
+
+
+def drawing(scenes: list[Scene], strength: float = 1) -> Callable[[np.random.Generator], Scene]:
+    """A source of `varied` clips from `scenes`."""
+    return lambda rng: varied(scenes[rng.integers(len(scenes))], rng, strength)
 
 
 def varied(scene: Scene, rng: np.random.Generator, strength: float = 1) -> Scene:
