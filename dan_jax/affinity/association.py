@@ -13,11 +13,19 @@ from dan_jax.affinity.head import UNMATCHED
 from dan_jax.affinity.views import frames_with
 from dan_jax.data.sequence import Boxes, Sequence
 from dan_jax.errors import InputError
-from sort_jax.boxes import area, intersection, iou
+from sort_jax.boxes import intersection, iou
 
 State = dict[str, np.ndarray]
-_TRACK_FIELDS = ("ids", "corners", "velocity", "idle", "classes")  # A row for each track, in order of id.
+_TRACK_FIELDS = (
+    "ids",
+    "corners",
+    "velocity",
+    "idle",
+    "followed",
+    "classes",
+)  # A row for each track, in order of id.
 _MEMORY_FIELDS = ("features", "owners", "ages")  # A row for each remembered sighting, oldest first.
+_NEWCOMER_REACH = 3  # A track seen once has no velocity yet, so it reaches this much farther.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -25,16 +33,17 @@ class Rules:
     """Times are in seconds. Scores are on a scale of 0 to 1, as `_strengths` puts them."""
 
     history: float = 1.0  # How much of its past a track is compared by.
-    lifetime: float = 1.0  # How long an unseen track waits.
-    least_score: float = 0.1  # Boxes that score this or less are left out.
-    birth_score: float = 0.6  # Weaker boxes only continue tracks.
-    score_weight: float = 2.0  # The logit lost for each factor of e by which a box's score is under 1.
-    overlap_weight: float = 4.0  # The logit gained by a box exactly where its track is expected.
-    distance_weight: float = 2.0  # The logit lost for each factor of e in squared distance beyond reach.
+    lifetime: float = 3.2  # How long an unseen track waits.
+    least_score: float = 0.25  # Boxes that score this or less are left out.
+    birth_score: float = 0.7  # Weaker boxes only continue tracks,
+    lone_score: float = 0.4  # unless they score this and touch neither a tracked box nor the border.
+    score_weight: float = 5.0  # The logit lost for each factor of e by which a box's score is under 1.
+    overlap_weight: float = 1.0  # The logit gained by a box exactly where its track is expected.
+    distance_weight: float = 3.5  # The logit lost for each factor of e in squared distance beyond reach.
     reach: float = 0.2  # In box heights,
-    drift: float = 0.5  # and what it grows by in each second unseen.
+    drift: float = 0.7  # and what it grows by in each second unseen.
     inertia: float = 0.2  # The time over which a track's velocity is averaged.
-    least_inside: float = 0.5  # An unseen track ends once less of its expected box is in the picture.
+    least_inside: float = 0.9  # An unseen track ends once the picture holds less of what it last held.
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():
@@ -49,6 +58,7 @@ def init(width: int) -> State:
         "corners": np.zeros((0, 4)),  # As last seen,
         "velocity": np.zeros((0, 2)),  # in pixels a second,
         "idle": np.zeros(0),  # this long ago.
+        "followed": np.zeros(0),  # The time from its first sighting to its last.
         "classes": np.zeros(0, int),
         "features": np.zeros((0, width), np.float32),
         "owners": np.zeros(0, int),
@@ -63,13 +73,13 @@ def step(
     boxes: Boxes,
     features: np.ndarray,
     elapsed: float,
-    size: tuple[int, ...],
+    size: tuple[float, ...],
     logits: Callable[[np.ndarray, np.ndarray], np.ndarray],
     rules: Rules,
 ) -> tuple[State, np.ndarray]:
     """Takes in one frame's `usable` boxes. Returns the new state, and each box's id or -1."""
     state = state | {"idle": state["idle"] + elapsed, "ages": state["ages"] + elapsed}
-    state = _forget(state, state["idle"] <= max(rules.lifetime, min(elapsed, 1)) + 1e-6, rules)
+    state = _forget(state, state["idle"] <= rules.lifetime, rules)
     strengths, state["top_score"] = _strengths(boxes.scores, state["top_score"])
 
     gains = _gains(state, logits(state["features"], features), _prior(state, boxes, strengths, rules))
@@ -77,29 +87,19 @@ def step(
     tracks, rows = tracks[gains[tracks, rows] > 0], rows[gains[tracks, rows] > 0]
     ids = np.full(len(boxes), -1)
     ids[rows] = state["ids"][tracks]
-    born = (ids < 0) & (strengths >= rules.birth_score)
+    born = (ids < 0) & _may_start(boxes.corners, strengths, ids > 0, size, rules)
     ids[born] = state["last_id"] + 1 + np.arange(born.sum())
 
-    # Being rows of every field, new tracks and sightings are appended; this also copies before any change.
-    seen = ids > 0
-    added = (
-        ids[born],
-        boxes.corners[born],
-        np.zeros((born.sum(), 2)),
-        np.zeros(born.sum()),
-        boxes.classes[born],
+    state = _moved(state, tracks, boxes.corners[rows], rules)
+    state = _appended(
+        state, _TRACK_FIELDS, ids=ids[born], corners=boxes.corners[born], classes=boxes.classes[born]
     )
-    remembered = (features[seen], ids[seen], np.zeros(seen.sum()))
-    for name, new in zip(_TRACK_FIELDS + _MEMORY_FIELDS, added + remembered, strict=True):
-        state[name] = np.concatenate([state[name], new])
+    state = _appended(state, _MEMORY_FIELDS, owners=ids[ids > 0], features=features[ids > 0])
     state["last_id"] = np.array(state["last_id"] + born.sum())
-    surprise = _centres(boxes.corners[rows]) - _centres(expected(state)[tracks])
-    state["velocity"][tracks] += surprise / (state["idle"][tracks, None] + rules.inertia + 1e-9)
-    state["corners"][tracks], state["idle"][tracks] = boxes.corners[rows], 0
 
     # Whoever has walked out must not hand their identity to the next person at that border.
-    inside = intersection(expected(state), np.array([0, 0, *size])) / area(state["corners"])
-    return _forget(state, (state["idle"] == 0) | (inside >= rules.least_inside), rules), ids
+    now, before = (intersection(box, np.array([0, 0, *size])) for box in (expected(state), state["corners"]))
+    return _forget(state, now >= rules.least_inside * before, rules), ids
 
 
 def expected(state: State) -> np.ndarray:
@@ -124,6 +124,34 @@ def _centres(corners: np.ndarray) -> np.ndarray:
     return (corners[..., :2] + corners[..., 2:]) / 2
 
 
+def _may_start(
+    corners: np.ndarray, strengths: np.ndarray, tracked: np.ndarray, size: tuple[float, ...], rules: Rules
+) -> np.ndarray:
+    """A middling box beside a better one, or at the border, is most often part of someone already tracked."""
+    strong = strengths >= rules.birth_score
+    inside = ((corners[:, :2] > 1) & (corners[:, 2:] < np.subtract(size, 1))).all(1)
+    alone = inside & ~iou(corners[:, None], corners[tracked | strong]).any(1)
+    return strong | (alone & (strengths >= rules.lone_score))
+
+
+def _moved(state: State, tracks: np.ndarray, corners: np.ndarray, rules: Rules) -> State:
+    """The state after `tracks` were seen at `corners`."""
+    state = state | {name: state[name].copy() for name in _TRACK_FIELDS}
+    surprise, idle = _centres(corners) - _centres(expected(state)[tracks]), state["idle"][tracks]
+    span = idle + np.minimum(state["followed"][tracks], rules.inertia)
+    state["velocity"][tracks] += surprise / np.maximum(span, 1e-3)[:, None]
+    state["followed"][tracks] += idle
+    state["corners"][tracks], state["idle"][tracks] = corners, 0
+    return state
+
+
+def _appended(state: State, fields: tuple[str, ...], **columns: np.ndarray) -> State:
+    """Adds tracks or sightings. Their other fields start at zero."""
+    count = len(columns[fields[0]])
+    added = {name: np.zeros((count, *state[name].shape[1:])) for name in fields} | columns
+    return state | {name: np.concatenate([state[name], added[name]]) for name in fields}
+
+
 def _forget(state: State, alive: np.ndarray, rules: Rules) -> State:
     """Drops the other tracks, and sightings from more than `history` before their track's last."""
     owner = np.searchsorted(state["ids"], state["owners"])
@@ -135,7 +163,8 @@ def _forget(state: State, alive: np.ndarray, rules: Rules) -> State:
 def _prior(state: State, boxes: Boxes, strengths: np.ndarray, rules: Rules) -> np.ndarray:
     """What place, score and class add to the logits of each track with each box."""
     tracks = expected(state)[:, None]
-    reach = (tracks[..., 3] - tracks[..., 1]) * (rules.reach + rules.drift * state["idle"][:, None])
+    heights = (rules.reach + rules.drift * state["idle"]) * np.where(state["followed"], 1, _NEWCOMER_REACH)
+    reach = (tracks[..., 3] - tracks[..., 1]) * heights[:, None]
     distance = np.square(tracks - boxes.corners).sum(-1) / 2 / reach**2
     prior = rules.overlap_weight * iou(tracks, boxes.corners) - rules.distance_weight * np.log1p(distance)
     prior += rules.score_weight * np.log(strengths)

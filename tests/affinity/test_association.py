@@ -23,7 +23,7 @@ class Lookalikes:
         return (corners[:, 3:] - corners[:, 1:2]).astype(np.float32)
 
     def logits(self, a, b):
-        return np.where(a == b.T, 18.0, 0.0)
+        return np.where(a == b.T, 22.0, 0.0)
 
 
 def person(x, height=100):
@@ -39,7 +39,7 @@ def test_people_keep_their_ids_when_they_cross_and_each_frame_is_embedded_once()
     assert len(tracker.state["features"]) <= 2 * (30 * Rules.history + 1)
 
 
-@pytest.mark.parametrize(("hidden", "expected"), [(20, 1), (round(30 * Rules.lifetime) + 1, 2)])
+@pytest.mark.parametrize(("hidden", "expected"), [(90, 1), (round(30 * Rules.lifetime) + 1, 2)])
 def test_empty_frames_age_the_tracks(hidden, expected):
     tracker = Associator(Lookalikes())
     tracker.update(IMAGE, [person(100)])
@@ -73,8 +73,13 @@ def test_a_small_fast_box_keeps_one_id():
 @pytest.mark.parametrize("top", [0.45, 1, 3, 100])
 def test_weak_boxes_continue_tracks_but_start_none(top):
     tracker, unit = Associator(Lookalikes()), 1 if top == 3 else top
-    assert tracker.update(IMAGE, [person(0), person(200, 50)], [top, 0.4 * unit]).tolist() == [1, -1]
-    assert tracker.update(IMAGE, [person(0), person(300, 70)], [0.4 * unit, -1]).tolist() == [1, -1]
+    assert tracker.update(IMAGE, [person(0), person(200, 50)], [top, 0.35 * unit]).tolist() == [1, -1]
+    assert tracker.update(IMAGE, [person(0), person(300, 70)], [0.35 * unit, -1]).tolist() == [1, -1]
+
+
+def test_a_middling_box_starts_a_track_only_if_it_stands_alone():
+    boxes = [person(0), person(10, 90), person(200, 50)]
+    assert Associator(Lookalikes()).update(IMAGE, boxes, [0.95, 0.45, 0.45]).tolist() == [1, -1, 2]
 
 
 def test_a_crowd_after_a_quiet_frame_loses_nobody():
