@@ -14,11 +14,11 @@ from dan_jax.data.load import load_sequences
 from dan_jax.report.tables import text_table
 
 COLUMNS = ("MOTA", "Recall", "Precision", "MTR", "IDSW", "Frag", "HOTA")
-TABLES = {  # Title, config, folder, and whether to use frames.
+TABLES = {  # Title, config, folders, and whether to use frames.
     "kitti": ("KITTI cars", "kitti_flow", "kitti/training", False),
     "mot17": ("MOT17", "mot17_flow", "mot17-labels/train", False),
     "kitti_frames": ("KITTI cars, videos with frames", "kitti_flow", "kitti/training", True),
-    "mot17_frames": ("MOT17, videos with frames", "mot17_flow", "MOT17/train", True),
+    "mot17_frames": ("MOT17 FRCNN, videos with frames", "mot17_flow", "MOT17/train/*-FRCNN", True),
 }
 
 
@@ -35,12 +35,15 @@ def main():
     parser.add_argument("--tables", nargs="+", choices=TABLES, default=TABLES)
     parser.add_argument("--seed", default="0")
     arguments = parser.parse_args()
-    for title, name, folder, images in map(TABLES.get, arguments.tables):
-        sequences = load_sequences(arguments.data_dir / folder, images=images)
+    for title, name, pattern, images in map(TABLES.get, arguments.tables):
+        folders = sorted(arguments.data_dir.glob(pattern)) or [arguments.data_dir / pattern]
+        sequences = [each for folder in folders for each in load_sequences(folder, images=images)]
         sequences = [each for each in sequences if each.images or not images]
         sequences = [cars(each) if each.rules == "KITTI" else each for each in sequences]
         config = load_config(name, {"train.seed": arguments.seed})
         rows = IMAGE_ROWS if images else BOX_ROWS
+        if config.model.cover and not images:
+            rows = rows | {"MLP 2, without cover": {"model.cover": False}}
         pooled = {
             label: scores["pooled"] for label, scores in cross_validate(config, sequences, rows).items()
         }

@@ -11,4 +11,9 @@ from dan_jax.training.flow import default_config
 
 
 def get_config() -> ConfigDict:
-    return default_config()
+    config = default_config()
+    # DPM's duplicates and static false alarms last for seconds, and move as smoothly as people do.
+    config.model.cover = True
+    config.window.frames = 32
+    config.loss.weights.update(ambiguous=1.0, positive=0.6, link=0.1)
+    return config

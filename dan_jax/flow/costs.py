@@ -8,9 +8,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from dan_jax.data.overlaps import overlapping
 from dan_jax.data.sequence import Boxes
 from dan_jax.flow.graph import Flow, candidate_pairs
-from sort_jax.boxes import iou
+from sort_jax.boxes import area, intersection, iou
 
 LINK_FEATURES = ("iou", "skipped", "source_score", "target_score", *"xywh", *(f"|{side}|" for side in "xywh"))
 _SKIPPED_UNIT = 4  # Frames. It keeps that feature on the scale of the others.
@@ -42,7 +43,7 @@ class Gate:
 
 
 class Features(NamedTuple):
-    link: Any  # (links, features): LINK_FEATURES, then DAN's affinity if it is used.
+    link: Any  # (links, features): LINK_FEATURES, both boxes' cover, then DAN's affinity if it is used.
     node: Any  # (nodes, features): the score, then DAN's features if they are used.
 
 
@@ -54,22 +55,30 @@ def box_features(boxes: Boxes, sources: np.ndarray, targets: np.ndarray) -> Feat
     difference = np.arcsinh(10 * np.hstack([shift, np.log(after / before)])) / 2
     overlap = iou(boxes.corners[sources], boxes.corners[targets])
     skipped = (boxes.frames[targets] - boxes.frames[sources] - 1) / _SKIPPED_UNIT
-    plain = np.stack([overlap, skipped, boxes.scores[sources], boxes.scores[targets]], 1, dtype=np.float32)
-    return Features(
-        np.hstack([plain, difference, np.abs(difference)]), boxes.scores[:, None].astype(np.float32)
-    )
+    ends = np.stack([sources, targets], 1)
+    columns = [
+        overlap[:, None],
+        skipped[:, None],
+        boxes.scores[ends],
+        difference,
+        np.abs(difference),
+        _cover(boxes)[ends],
+    ]
+    return Features(np.hstack(columns, dtype=np.float32), boxes.scores[:, None].astype(np.float32))
 
 
 class Costs(nn.Module):
     """In and out are constants, det is linear in the score, and link is an MLP on the pair's features."""
 
     hidden: tuple[int, ...] = (32, 32)  # () is the paper's "linear", (64,) its "MLP 1" and this its "MLP 2".
+    cover: bool = False  # Tell the link cost how much of each box a stronger one covers. Not in the paper.
     appearance: bool = False  # Add a network on DAN's features to the det cost: the paper's "Au".
     affinity: bool = False  # Give DAN's affinity to the link cost.
 
     @nn.compact
     def __call__(self, features: Features) -> Flow:
-        link = features.link[:, : len(LINK_FEATURES) + self.affinity]
+        used = [True] * len(LINK_FEATURES) + [self.cover] * 2 + [self.affinity]
+        link = features.link[:, np.flatnonzero(used)]
         for width in self.hidden:
             link = nn.relu(nn.Dense(width)(link))
         det = _output("det", features.node[:, :1])
@@ -91,6 +100,16 @@ def hand_made(det: float, gap: float, ends: float) -> dict[str, Any]:
     link = {"kernel": kernel, "bias": np.ones(1, np.float32)}
     score = {"kernel": np.full((1, 1), det, np.float32), "bias": np.zeros(1, np.float32)}
     return {"params": {"link": link, "det": score, "in": np.float32(ends), "out": np.float32(ends)}}
+
+
+def _cover(boxes: Boxes) -> np.ndarray:
+    """Each box's largest overlap with a higher-scoring one of its class, as a share of the smaller box."""
+    pairs = overlapping(boxes, boxes, intersection)
+    own, other = pairs.rows, pairs.columns
+    rival = (boxes.scores[other] > boxes.scores[own]) & (boxes.classes[other] == boxes.classes[own])
+    areas, cover = area(boxes.corners), np.zeros(len(boxes))
+    np.maximum.at(cover, own, rival * pairs.overlaps / np.minimum(areas[own], areas[other]))
+    return cover
 
 
 def _output(name: str, inputs: jax.Array) -> jax.Array:

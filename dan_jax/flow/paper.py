@@ -68,7 +68,7 @@ class NetworkFlow:
     embedder: "Embedder | None" = None  # For the image terms.
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        model = {name: getattr(self.model, name) for name in ("hidden", "appearance", "affinity")}
+        model = {name: getattr(self.model, name) for name in ("hidden", "cover", "appearance", "affinity")}
         archive.save(
             path, _KIND, self.variables, {"model": model, "gate": vars(self.gate), "window": self.window}
         )

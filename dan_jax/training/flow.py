@@ -45,6 +45,7 @@ def default_config() -> ConfigDict:
 
     config.model = ConfigDict()
     config.model.hidden = (32, 32)  # The paper's "MLP 2". (64,) is its "MLP 1", and () its "linear".
+    config.model.cover = False  # An extra feature, which exposes a detector's duplicate boxes.
     config.model.appearance = False  # The image terms. They need frames.
     config.model.affinity = False
     config.dan_checkpoint = ""  # The DAN behind the image terms; by default the shipped one.

@@ -39,6 +39,11 @@ def test_hand_made_costs_are_the_papers_formula():
     np.testing.assert_allclose(np.concatenate(costs), [0.2 + 0.1 * 2, -0.5, -0.9, *[0.6] * 4], atol=1e-6)
 
 
+def test_cover_is_the_share_under_a_stronger_box_of_the_same_frame():
+    boxes = Boxes.of([1, 1, 2], [[0, 0, 10, 10], [4, 0, 50, 50], [0, 0, 10, 10]], [0.5, 0.9, 0.1])
+    np.testing.assert_allclose(candidates(boxes, Gate()).features.link[:, -2:], [[0.6, 0]])
+
+
 @every_mode
 def test_identities_outlast_windows_blocks_and_empty_frames(mode):
     frames = [frame for frame in range(150) if frame not in (30, 31, 63, 64, 65)]
