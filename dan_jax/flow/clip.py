@@ -6,7 +6,7 @@ import numpy as np
 
 from dan_jax.data.overlaps import overlapping
 from dan_jax.data.sequence import Boxes
-from dan_jax.flow.cues import Ranges, crowding, detection_cues
+from dan_jax.flow.cues import Ranges, crowding, detection_cues, with_doubt
 from sort_jax.boxes import to_centres
 
 
@@ -37,6 +37,9 @@ class Clip:
         stride = int(np.median(steps)) if len(steps) > 2 else 1
         path = np.zeros((2, boxes.frames[-1] + 1)) if path is None else path
         return cls(boxes, max(rate, stride), stride, centres, cues.astype(np.float32), looks, path)
+
+    def doubting(self, doubt: np.ndarray) -> "Clip":
+        return dataclasses.replace(self, cues=with_doubt(self.cues, doubt))
 
     def steadied(self, path: np.ndarray) -> np.ndarray:
         """The centres and sizes, with the camera's `path` taken out."""

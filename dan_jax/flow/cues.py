@@ -9,8 +9,8 @@ import numpy as np
 
 from sort_jax.boxes import area, intersection, iou
 
-CUES = ("level", "certainty", "rank", "spread", "covered", "shadowed", "overlap", "side", "ceiling")
-LEVEL, COVERED, SHADOWED = (CUES.index(name) for name in ("level", "covered", "shadowed"))
+CUES = ("level", "certainty", "rank", "spread", "covered", "shadowed", "overlap", "side", "ceiling", "doubt")
+LEVEL, COVERED, SHADOWED, DOUBT = map(CUES.index, ("level", "covered", "shadowed", "doubt"))
 
 
 class Ranges(NamedTuple):
@@ -44,6 +44,11 @@ def crowding(own: Any, other: Any, other_is_stronger: Any) -> tuple[Any, Any, An
     return hidden, overlap * other_is_stronger, overlap
 
 
+def with_doubt(cues: Any, doubt: Any) -> Any:
+    """Sets the last cue, which is known only once a box is matched: the chance that the match is wrong."""
+    return cues.__array_namespace__().concat([cues[:DOUBT], doubt[None]])
+
+
 def detection_cues(centres: Any, scores: Any, crowd: Any, ranges: Ranges) -> Any:
     """The `CUES` of each detection. `crowd` holds its largest `crowding` over the other boxes of its frame."""
     xp = centres.__array_namespace__()
@@ -55,4 +60,4 @@ def detection_cues(centres: Any, scores: Any, crowd: Any, ranges: Ranges) -> Any
     margins = xp.minimum(centres[:2] - ranges.low[1:, None], ranges.high[1:, None] - centres[:2])
     border = squash(xp.clip(margins / centres[2:] - 0.5, 0, 4), 0.1)
     scoring = xp.stack([1 - shortfall, -xp.log(shortfall + 0.002) / 4, rank, 4 * spread + 0 * rank])
-    return xp.concat([scoring, crowd, border])
+    return xp.concat([scoring, crowd, border, 0 * border[:1]])

@@ -11,7 +11,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from dan_jax.flow.cues import COVERED, CUES, LEVEL, squash
+from dan_jax.flow.cues import COVERED, CUES, DOUBT, LEVEL, squash
 from sort_jax import kalman
 
 # Three filters, from agile to steady, run side by side and the networks learn which to believe. Variances are
@@ -145,4 +145,4 @@ def outlook(end: End, seen: Sighting, seconds: jax.Array) -> jax.Array:
 
 
 def _noise(seen: Sighting) -> jax.Array:
-    return 1 + 3 * (1 - seen.cues[LEVEL]) ** 2 + 2 * seen.cues[COVERED]
+    return 1 + 3 * (1 - seen.cues[LEVEL]) ** 2 + 2 * seen.cues[COVERED] + 8 * seen.cues[DOUBT]

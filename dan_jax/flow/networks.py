@@ -44,11 +44,11 @@ NETWORKS = {
     "online_look": Network((16,)),
 }
 INPUTS = {
-    "offline_link": 173,
-    "offline_box": 74,
+    "offline_link": 177,
+    "offline_box": 78,
     "offline_look": 15,
-    "online_link": 96,
-    "online_box": 55,
+    "online_link": 99,
+    "online_box": 57,
     "online_look": 15,
 }
 

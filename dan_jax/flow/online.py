@@ -12,7 +12,7 @@ import numpy as np
 from jax.scipy.special import logit
 
 from dan_jax.flow import camera, ends, looks
-from dan_jax.flow.cues import Ranges, crowding, detection_cues, squash
+from dan_jax.flow.cues import Ranges, crowding, detection_cues, squash, with_doubt
 from dan_jax.flow.ends import End, Sighting
 from dan_jax.flow.networks import Thresholds, among_rivals, blend, run
 from sort_jax.assignment import match
@@ -129,9 +129,11 @@ def traced_step(
     logits, link_features = _price(
         params, end, absence, state.looks, seen, frame, candidates, closeness, scene
     )
-    gains = jnp.where(closeness > 0, logits - logit(thresholds.match), 0)
-    gains = jnp.zeros(allowed.shape).at[jnp.arange(len(valid))[:, None], candidates].set(gains)
-    slot_of, matched_rows = match(gains)
+    real = closeness > 0
+    logits = jnp.where(real, logits, -30)
+    slot_of, matched_rows, chances = _choose(logits, candidates, len(used), thresholds.match)
+    links = Links(jnp.where(slot_of < 0, -1, latest[slot_of]), chances)
+    seen = seen._replace(cues=with_doubt(seen.cues, (1 - chances) * (slot_of >= 0)))
 
     newcomers = valid & (slot_of < 0)
     born_rows = allocate(newcomers, ~used)
@@ -140,7 +142,7 @@ def traced_step(
     extended = jnp.where(matched, ends.extend(end, taken, absence).stacked(), end.stacked())
     stacked = jnp.where(born, ends.start(taken).stacked(), extended)
     end, used, ids = End.of(stacked), used | born, jnp.where(used, ids, 0)
-    gain = jnp.where(matched, gains[rows, jnp.arange(len(rows))], 0)
+    gain = matched * logits.max(1)[rows]
     box_features, boxes = _appraise(end, absence * ~born, rows >= 0, gain, interval, scene)
     outputs = run("online_box", params, box_features)
 
@@ -167,13 +169,6 @@ def traced_step(
         jnp.stack(
             [detections_seen, state.counts[1] + confirmed.sum(dtype=jnp.int32), state.counts[2] + overflow]
         ),
-    )
-    real = closeness > 0
-    owners = jnp.arange(len(valid)).repeat(CANDIDATES)
-    odds = among_rivals(jnp.where(real, logits, -30).ravel(), candidates.ravel(), owners, len(used))
-    chosen = (candidates == slot_of[:, None]) & real & ~newcomers[:, None]
-    links = Links(
-        jnp.where(newcomers, -1, latest[slot_of]), (jax.nn.sigmoid(odds).reshape(real.shape) * chosen).sum(1)
     )
     trace = Trace(
         links,
@@ -247,6 +242,19 @@ def _price(
         )
         logits = looks.corrected("online_look", params, features)
     return logits.reshape(candidates.shape), features
+
+
+def _choose(logits: jax.Array, candidates: jax.Array, slots: int, threshold: float) -> tuple[jax.Array, ...]:
+    """The best match as the slot of each row and the row of each slot, and the chance that each row's is right."""
+    rows = jnp.arange(len(logits))
+    gains = jnp.zeros((len(rows), slots)).at[rows[:, None], candidates].set(logits - logit(threshold))
+    slot_of, row_of = match(gains)
+    odds = among_rivals(logits.ravel(), candidates.ravel(), rows.repeat(CANDIDATES), slots)
+    return (
+        slot_of,
+        row_of,
+        (jax.nn.sigmoid(odds).reshape(logits.shape) * (candidates == slot_of[:, None])).sum(1),
+    )
 
 
 def _appraise(

@@ -12,7 +12,7 @@ import scipy.linalg
 from scipy.special import logit
 
 from dan_jax.data.sequence import Boxes
-from dan_jax.flow.cues import COVERED, LEVEL, SHADOWED, squash
+from dan_jax.flow.cues import COVERED, DOUBT, LEVEL, SHADOWED, squash
 from dan_jax.flow.networks import Weights, blend, in_batches, run
 from dan_jax.flow.clip import Clip, crowd
 from dan_jax.flow.tracklets import Tracks
@@ -54,8 +54,11 @@ def draft(clip: Clip, tracks: Tracks) -> Draft:
         return start + (values.take(later, 1) - start) * (since / gaps).astype(values.dtype)
 
     path = np.pad(tracks.camera, ((0, 2), (0, 0)))
-    straight, cues = interpolated(clip.steadied(tracks.camera)), interpolated(clip.cues)
-    trust = seen * (0.3 + cues[LEVEL]) * (1 - cues[COVERED] / 2) * clip.stride
+    straight, cues = (
+        interpolated(clip.steadied(tracks.camera)),
+        interpolated(clip.doubting(tracks.doubt).cues),
+    )
+    trust = seen * (0.3 + cues[LEVEL]) * (1 - cues[COVERED] / 2) * (1 - 0.7 * cues[DOUBT]) * clip.stride
     smooth = [_smoothed(straight, trust, numbers, span * clip.rate) for span in _SPANS]
     boxes = np.stack([straight, *smooth])
     boxes[:, 2:] = np.clip(boxes[:, 2:], straight[2:] / 2, straight[2:] * 2)
@@ -73,7 +76,9 @@ def draft(clip: Clip, tracks: Tracks) -> Draft:
     rivals[:, by_frame] = crowd(table)
 
     roughness = squash((deviations[:, ::2] + deviations[:, 1::2]).reshape(-1, len(frames)), 0.02)
-    traits = np.vstack([roughness, cues[:3], cues[SHADOWED], rivals[1], seen * clip.stride], dtype=np.float32)
+    traits = np.vstack(
+        [roughness, cues[:3], cues[SHADOWED], cues[DOUBT], rivals[1], seen * clip.stride], dtype=np.float32
+    )
     sums = np.pad(traits, ((0, 0), (1, 0))).cumsum(1, dtype=np.float64)
 
     def around(seconds: float) -> np.ndarray:

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from scipy.special import expit
+from scipy.special import expit, logit
 
 from dan_jax.flow import camera, ends, gating, looks, summaries
 from dan_jax.flow.clip import Clip
@@ -22,7 +22,7 @@ from dan_jax.flow.online import LONGEST_ABSENCE, Links
 from dan_jax.flow.replay import Replay
 from dan_jax.flow.solver import match, solve
 
-ROUNDS = (0.9, 0.6, 0.4)  # Each opens the links whose chance is under this.
+ROUNDS = (0.8, 0.25)  # Each opens the links whose chance is under this.
 _REACH = 16  # A track may bridge this many frames for each of its boxes.
 
 
@@ -35,8 +35,8 @@ class Tracks(NamedTuple):
 class Round(NamedTuple):
     """The graph that a round solved, for training."""
 
-    numbers: np.ndarray  # (n,) The tracklet of each detection.
-    sources: np.ndarray
+    previous: np.ndarray  # (n,) The detection before each in its track, as the round began.
+    sources: np.ndarray  # (links,) The detections that each link would join.
     targets: np.ndarray
     features: np.ndarray
 
@@ -59,9 +59,13 @@ def link(
     numbers = _paths(links)
     path = clip.camera + (_camera_path(clip, numbers) if follow_camera else 0)
     for sure in rounds:
-        links = _relink(clip, path, weights, links, numbers, sure, witness)
+        links = _relink(clip.doubting(_doubt(links)), path, weights, links, numbers, sure, witness)
         numbers = _paths(links)
-    return Tracks(numbers, (1 - links.chances) * (links.previous >= 0), path)
+    return Tracks(numbers, _doubt(links), path)
+
+
+def _doubt(links: Links) -> np.ndarray:
+    return (1 - links.chances) * (links.previous >= 0)
 
 
 def _paths(links: Links) -> np.ndarray:
@@ -86,8 +90,7 @@ def _relink(
     witness: Callable[[Round], None] | None,
 ) -> Links:
     frames, order, counts = clip.boxes.frames, np.argsort(tracks, kind="stable"), np.bincount(tracks)
-    opened = links.chances[order] < sure
-    starts = np.flatnonzero(opened)
+    starts = np.flatnonzero(links.chances[order] < sure)
     stops = np.append(starts[1:], len(order))
     first, last = order[starts], order[stops - 1]
 
@@ -122,10 +125,10 @@ def _relink(
         functools.partial(_price, weights.on_device, context, bool(witness)), *tables
     )
     if witness:
-        witness(Round((opened.cumsum() - 1)[order.argsort()], sources, targets, *features))
+        witness(Round(links.previous, last[sources], first[targets], *features))
 
     found = expit(among_rivals(logits.astype(float), sources, targets, len(first)))
-    ends_used, starts_used = match(sources, targets, found - weights.thresholds.link)
+    ends_used, starts_used = match(sources, targets, logits - logit(weights.thresholds.link))
     previous, chances = links.previous.copy(), links.chances.copy()
     previous[first], chances[first] = -1, 0
     previous[first[starts_used]] = last[ends_used]

@@ -22,7 +22,7 @@ from sort_jax.boxes import to_centres, to_corners
 
 GROUP = 128  # Links that are trained on together, with their rivals among them.
 _EASY_SHARE = 0.1  # Of the links that the tracker already gets right, this share is kept, with more weight.
-_BOXES_KEPT, _GROUPS_KEPT = 1500, 100  # From one scene, so that no crowd drowns the others.
+_BOXES_KEPT, _GROUPS_KEPT = 1000, 100  # From one scene, so that no crowd drowns the others.
 
 
 class Links(NamedTuple):
@@ -83,25 +83,16 @@ def _link_weights(before: np.ndarray, after: np.ndarray) -> np.ndarray:
 
 
 def _round_links(boxes: Boxes, graph: tracklets.Round, offset: int) -> Links:
-    """A tracklet's end should go on to the earliest candidate that starts with the same object."""
-    order = np.argsort(graph.numbers, kind="stable")
-    numbers, counts = graph.numbers[order], np.bincount(graph.numbers)
-    starts = counts.cumsum() - counts
-    place, ids = np.arange(len(order)) - starts[numbers], boxes.ids[order]
-
-    def identity(distance: np.ndarray) -> np.ndarray:
-        votes = 0.9**distance * np.where(ids >= 0, 1, 0.2)
-        return scipy.sparse.coo_array((votes, (numbers, ids - EXCUSED))).toarray().argmax(1) + EXCUSED
-
-    before, after = identity(counts[numbers] - 1 - place)[graph.sources], identity(place)[graph.targets]
-    same = (before == after) & (before >= 0)
-    gaps = (
-        boxes.frames[order[starts]][graph.targets] - boxes.frames[order[starts + counts - 1]][graph.sources]
-    )
-    labels = _best(_best(same, graph.sources, -gaps), graph.targets, -gaps)
-    last_rows = order[starts + counts - 1][graph.sources]  # Numbered in time, so that rivals stay close.
+    """A track should go on to the earliest candidate that follows the same object."""
+    count, linked = len(boxes), np.flatnonzero(graph.previous >= 0)
+    following = np.full(count, -1)  # With the rows in reverse.
+    following[count - 1 - graph.previous[linked]] = count - 1 - linked
+    before = _followed(boxes.ids, graph.previous)[0][graph.sources]
+    after = _followed(boxes.ids[::-1], following)[0][::-1][graph.targets]
+    nearness = boxes.frames[graph.sources] - boxes.frames[graph.targets]
+    labels = _best(_best((before == after) & (before >= 0), graph.sources, nearness), graph.targets, nearness)
     return Links(
-        graph.features, last_rows + offset, graph.targets + offset, labels, _link_weights(before, after)
+        graph.features, graph.sources + offset, graph.targets + offset, labels, _link_weights(before, after)
     )
 
 
@@ -174,10 +165,9 @@ def _step_verdicts(scene: Scene, objects: np.ndarray, rows: np.ndarray, trace: o
     held = objects[latest]
     claimed = (held[:, None] == np.append(boxes.ids, FALSE)[rows][step]).any(1)
     lives = np.where(sighted, -1, (held >= 0) & (last_row[held] > rows.max(1)[step]) & ~claimed)
+    worth = (labels >= 0) * np.where(held == boxes.ids[latest], 1, 0.5)
     judged = sighted & (boxes.ids[latest] != EXCUSED)
-    return Verdicts(
-        trace.box_features[trace.used], trace.boxes[trace.used], centres, labels >= 0, judged, lives
-    )
+    return Verdicts(trace.box_features[trace.used], trace.boxes[trace.used], centres, worth, judged, lives)
 
 
 def _sample(verdicts: Verdicts, rng: np.random.Generator) -> Verdicts:
