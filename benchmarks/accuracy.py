@@ -1,6 +1,6 @@
 """The default tracker's HOTA beside the peers': python -m benchmarks.accuracy --data_dir=DIR
 
-It scores the val parts of the data sets that docs/tracker.md lays out, and prints three tables: the comparison,
+It scores the val parts of the data sets that docs/tracker.md lays out, and prints the comparison,
 an ablation, and the comparison at lower frame rates.
 """
 

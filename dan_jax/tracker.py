@@ -101,12 +101,12 @@ class Tracker:
         self._skipped += int(frames)
 
     def lost(self) -> Lost:
-        """Where the tracks that are not seen now should be. After `skip`, the default method gives every track."""
+        """Where unseen tracks should be now. After `skip`, the default method gives every track."""
         ids, corners = self._stream.lost(self._skipped / self._rate)
         return Lost(ids.astype(int), corners.astype(float))
 
     def warm_up(self, max_boxes: int = 64, image: Any = None) -> None:
-        """Compiles now what frames of up to `max_boxes` need. Pass a sample `image` if updates will have one."""
+        """Compiles what frames of up to `max_boxes` need. Pass a sample `image` if updates will have one."""
         state = self._stream.state
         for arrival in _rehearsal(max_boxes, image):
             self._stream.state = self._start
@@ -121,7 +121,7 @@ class Tracker:
 
     @classmethod
     def load(cls, path: str | os.PathLike[str], checkpoint: str | os.PathLike[str] | None = None) -> Self:
-        """A tracker that goes on exactly as the saved one would. Give `checkpoint` if its weights have moved."""
+        """A tracker that goes on as the saved one would. Give `checkpoint` if its weights have moved."""
         arrays, saved = archive.load(path, _KIND)
         tracker = cls(**saved["options"] | ({"checkpoint": checkpoint} if checkpoint else {}))
         tracker._stream.state, tracker._time, tracker._skipped = arrays, saved["time"], saved["skipped"]
@@ -196,7 +196,9 @@ class Cameras:
         found = update_together(self._streams, [arrival for *_, arrival in frames])
         for tracker, (*_, arrival), time in zip(self.trackers, frames, columns[-1], strict=True):
             tracker._advance(arrival, time)
-        return [_result(*frame[:2], *tracks) for frame, tracks in zip(frames, found, strict=True)]
+        return [
+            _result(corners, rows, *tracks) for (corners, rows, _), tracks in zip(frames, found, strict=True)
+        ]
 
 
 def _array(values: Any) -> np.ndarray:

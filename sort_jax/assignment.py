@@ -47,7 +47,7 @@ def match(gains: jax.Array) -> tuple[jax.Array, jax.Array]:
         return jnp.full(rows, -1), jnp.full(columns, -1)
     gains = jnp.where(gains > 0, gains, 0)
     best = gains.max(1)
-    wish = jnp.where(best > 0, first(gains.T == best), -1)
+    wish = jnp.where(best > 0, first(best == gains.T), -1)
     row_of = first(wish[:, None] == jnp.arange(columns))
     granted = row_of[wish] == jnp.arange(rows)
     greedy = _Match(
@@ -109,7 +109,7 @@ def _augment(gains: jax.Array, state: _Match) -> _Match:
             jnp.where(columns == column, row, row_of),
         )
 
-    end = (path.last_row, path.last_column, state.column_of, state.row_of)
+    end: tuple[jax.Array, ...] = (path.last_row, path.last_column, state.column_of, state.row_of)
     *_, column_of, row_of = lax.while_loop(lambda carry: carry[0] >= 0, flip, end)
     prices = state.prices + jnp.where(path.settled, path.length - path.distance, 0)
     return _Match(column_of, row_of, prices, state.waiting & (rows != source))

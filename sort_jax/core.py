@@ -54,14 +54,14 @@ def init(slots: int) -> State:
 
 
 def resize(state: State, count: int) -> State:
-    """The same tracks in the fewest slots that hold both them and `count` objects. Not for use under `jit`."""
+    """The same tracks in the fewest slots that would also hold `count` objects. Not for use under `jit`."""
     used = np.asarray(state.life)[0] > 0
     slots = capacity(max(count, int(used.sum())))
     return State(move(state.belief, used, slots), move(state.life, used, slots), state.counts)
 
 
 def lost(state: State) -> tuple[np.ndarray, np.ndarray]:
-    """The ids and predicted corners of the live tracks that missed the last frame. Not for use under `jit`."""
+    """The ids and predicted corners of live tracks that missed the last frame. Not for use under `jit`."""
     ids, missed, _ = np.asarray(state.life)
     unseen = (ids > 0) & (missed > 0)
     return ids[unseen], _corners(np.asarray(state.belief)[0][:, unseen]).T

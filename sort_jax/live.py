@@ -31,7 +31,7 @@ class Sort:
         self._packed, self._step = pack(state, _no_tracks(self._slots)), _compiled(self.settings, self._slots)
 
     def update(self, dets: ArrayLike | None = None) -> np.ndarray:
-        """Takes rows of x1, y1, x2, y2, score, on every frame. Returns rows of x1, y1, x2, y2, id, newest first."""
+        """Takes each frame's rows of x1, y1, x2, y2, score. Returns x1, y1, x2, y2, id, newest first."""
         boxes, ids, _ = self.step(dets)
         order = (-ids).argsort()[: np.count_nonzero(ids)]
         return np.concatenate([boxes, ids[:, None]], 1).take(order, 0)

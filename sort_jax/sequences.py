@@ -36,7 +36,7 @@ def track(
 def track_rows(
     frames: np.ndarray, corners: np.ndarray, settings: core.Settings = core.PUBLISHED
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Tracks a table whose `frames` ascend from 0. Returns the reported rows, their ids and filtered boxes."""
+    """Tracks a table whose `frames` ascend from 0. Returns the reported rows, their ids and boxes."""
     # Past this many empty frames nothing changes, so a longer silence need not be stepped through.
     silence = max(settings.max_age, settings.min_hits) + 2
     frames = np.minimum(np.diff(frames, prepend=0), silence).cumsum()

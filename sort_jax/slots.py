@@ -42,7 +42,7 @@ def move(array: Any, used: np.ndarray, slots: int) -> np.ndarray:
 
 
 def pack(*trees: Any) -> Any:
-    """Joins 32-bit arrays into one, bit for bit: a jitted call pays for each array that it takes or returns."""
+    """Joins 32-bit arrays into one, bit for bit: a jitted call pays for each array in and out."""
     parts = [leaf.ravel().view(np.int32) for leaf in jax.tree.leaves(trees)]
     return parts[0].__array_namespace__().concat(parts)
 
@@ -54,4 +54,4 @@ def unpack(packed: Any, like: Any) -> Any:
     for leaf in leaves:
         arrays.append(packed[start : start + leaf.size].view(leaf.dtype).reshape(leaf.shape))
         start += leaf.size
-    return structure.unflatten(arrays)
+    return jax.tree.unflatten(structure, arrays)

@@ -28,9 +28,9 @@ def common_shift(residuals: jax.Array, spreads: jax.Array, usable: jax.Array) ->
 def path_from_tracklets(
     frames: np.ndarray, boxes: np.ndarray, tracklets: np.ndarray, length: int
 ) -> np.ndarray:
-    """The picture's shift at each of `length` frames, as (2, length), from boxes in order of tracklet and frame.
+    """The picture's shift at each frame, as (2, length), from boxes in order of tracklet and frame.
 
-    A box's step is taken as its tracklet's steady velocity plus the camera's step, and both are fitted in turn.
+    A box's step is its tracklet's steady velocity plus the camera's step. The two are fitted in turn.
     """
     pairs = np.flatnonzero((np.diff(tracklets) == 0) & (np.diff(frames) == 1))
     when, who = frames[pairs + 1], tracklets[pairs]

@@ -29,7 +29,7 @@ def squash(values: Any, unit: float = 0.05) -> Any:
 
 
 def worth_tracking(scores: np.ndarray, frame_starts: Any = (0,)) -> np.ndarray:
-    """Leaves out boxes that score under 8% of their frame's best. Margins, which may be negative, all stay."""
+    """Leaves out boxes under 8% of their frame's best score, unless the frame has negative margins."""
     if not len(scores):
         return scores > 0
     counts = np.diff(frame_starts, append=len(scores))
@@ -50,7 +50,7 @@ def with_doubt(cues: Any, doubt: Any) -> Any:
 
 
 def detection_cues(centres: Any, scores: Any, crowd: Any, ranges: Ranges) -> Any:
-    """The `CUES` of each detection. `crowd` holds its largest `crowding` over the other boxes of its frame."""
+    """The `CUES` of each detection. `crowd` holds its largest `crowding` by another box."""
     xp = centres.__array_namespace__()
     floor = xp.minimum(ranges.low[0], 0)
     span = ranges.high[0] - floor + 1e-20

@@ -97,6 +97,6 @@ def _inherited(numbers: np.ndarray, known: np.ndarray, issued: int) -> np.ndarra
     """Each track's id: that of the earlier track with which it shares the most boxes, or a new one."""
     ids = issued + 1 + np.arange(numbers.max() + 1)
     pairs, shared = np.unique(np.c_[numbers[: len(known)], known], axis=0, return_counts=True)
-    new, old = match(*pairs.T, shared)
+    new, old = match(pairs[:, 0], pairs[:, 1], shared)
     ids[new] = old
     return ids

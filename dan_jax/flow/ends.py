@@ -1,7 +1,7 @@
 """The end of a tracklet, and the features of a link from it. Both modes of the default tracker use these.
 
-A tracklet's start is its end with time reversed, and a detection is a tracklet of one box. Tracklets lie along
-the last axis. Boxes are centre x, centre y, width and height, with the camera's motion taken out.
+A tracklet's start is its end with time reversed, and a detection is a tracklet of one box. Tracklets lie
+along the last axis. Boxes are centre x, centre y, width and height, with the camera's motion taken out.
 """
 
 import math
@@ -93,7 +93,7 @@ def extend(end: End, seen: Sighting, seconds: jax.Array) -> End:
 
 
 def remoteness(last: Any, expected: Any, box: Any, seconds: Any) -> Any:
-    """A cheap distance from an end's `last` and `expected` boxes to a later `box`, to choose candidates by."""
+    """A cheap distance from an end's `last` and `expected` boxes to a later `box`, for gating."""
     xp = box.__array_namespace__()
     still, moving = (((box[0] - x) ** 2 + 2 * (box[1] - y) ** 2) for x, y in (last[:2], expected[:2]))
     travel = xp.minimum(still, moving) * 4 / ((box[2] + last[2]) * (box[3] + last[3]))
@@ -126,7 +126,7 @@ def description(end: End, interval: jax.Array) -> jax.Array:
 
 
 def outlook(end: End, seen: Sighting, seconds: jax.Array) -> jax.Array:
-    """How a sighting `seconds` away differs from the last box, in the scene and in the picture, and from each filter."""
+    """How a sighting `seconds` away differs from the last box, steadied and not, and from each filter."""
     unmoved = end.box + jnp.pad(end.camera - seen.camera, ((0, 2), (0, 0)))
     guesses = jnp.concatenate([end.box[None], unmoved[None], end.expected(seconds)]).swapaxes(0, 1)
     offset, growth = jnp.split(seen.box[:, None] - guesses, 2)

@@ -31,7 +31,7 @@ def candidates(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Sources, targets and their remoteness.
 
-    Each end has a velocity and a longest gap in frames. Each start's `standing` source, if not -1, is among them.
+    Each end has a velocity and a longest gap in frames. A start's `standing` source, unless -1, is kept.
     """
     sizes = np.sqrt(ends.boxes[2] * ends.boxes[3])
     nearest = np.full((2, len(classes)), np.inf, np.float32)

@@ -20,7 +20,7 @@ SHIPPED = pathlib.Path(__file__).with_name("tracker.safetensors")
 
 
 class Network(nn.Module):
-    """An MLP whose first output corrects its first input, a prior logit. So it tracks before it is trained."""
+    """An MLP whose first output corrects its first input, a prior logit, so it tracks even untrained."""
 
     widths: tuple[int, ...]
     outputs: int = 1
@@ -120,7 +120,7 @@ def among_rivals(logits: Any, sources: Any, targets: Any, nodes: int, passes: in
 
 
 def in_batches(function: Callable[..., tuple[jax.Array, ...]], *tables: Any) -> list[np.ndarray]:
-    """Calls a jitted function on rows in batches of one size. A table is an array, or an array and its rows."""
+    """Calls a jitted function on batches of one size. A table is an array, or an array and its rows."""
     count = len(tables[0])
 
     def batch(table: Any, rows: slice) -> np.ndarray:

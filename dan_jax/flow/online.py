@@ -21,6 +21,7 @@ from sort_jax.slots import allocate, capacity, move, rank
 
 LONGEST_ABSENCE = 5.0  # Seconds.
 CANDIDATES = 6  # The tracks that are priced for each detection.
+_ESTABLISHED = 15  # Boxes. Such a track always waits the longest absence, wherever it vanished.
 _SCORE_MEMORY = 5000  # Detections.
 
 
@@ -70,11 +71,13 @@ class Trace(NamedTuple):
 def init(slots: int, look_size: int = 0) -> State:
     """A state with room for `slots` tracks, lost and unconfirmed ones included."""
     zero, far = np.zeros((), np.float32), np.full(3, np.inf, np.float32)
-    floats = (
-        np.zeros(shape, np.float32) for shape in ((ends.END_SIZE, slots), (look_size + 1, slots), slots)
-    )
     return State(
-        *floats, np.zeros((4, slots), np.int32), Ranges(far, -far, zero, zero), np.zeros(3, np.int32)
+        np.zeros((ends.END_SIZE, slots), np.float32),
+        np.zeros((look_size + 1, slots), np.float32),
+        np.zeros(slots, np.float32),
+        np.zeros((4, slots), np.int32),
+        Ranges(far, -far, zero, zero),
+        np.zeros(3, np.int32),
     )
 
 
@@ -88,7 +91,8 @@ def with_room(state: State, boxes: int) -> State:
 
 def resize(state: State, slots: int) -> State:
     used = np.asarray(state.life)[0] > 0
-    moved = {name: move(getattr(state, name), used, slots) for name in ("ends", "looks", "absence", "life")}
+    per_slot = ("ends", "looks", "absence", "life")
+    moved: dict[str, Any] = {name: move(getattr(state, name), used, slots) for name in per_slot}
     return state._replace(**moved)
 
 
@@ -154,7 +158,8 @@ def traced_step(
     )
     tracks = Tracks(jnp.where(valid, shown[slot_of], -1), to_corners(blend(outputs, boxes)[slot_of].T).T)
 
-    alive = (rows >= 0) | (used & (outputs[:, 0] > logit(thresholds.survive)))
+    established = (ids > 0) & (end.boxes >= _ESTABLISHED)
+    alive = (rows >= 0) | (used & (established | (outputs[:, 0] > logit(thresholds.survive))))
     look = jnp.vstack([frame.looks[rows].T, frame.looks[rows].any(1)]) * looks.clarity(taken.cues)
     classes = jnp.where(born, frame.classes[rows], classes)
     overflow = newcomers.sum(dtype=jnp.int32) - born.sum(dtype=jnp.int32)
@@ -245,7 +250,7 @@ def _price(
 
 
 def _choose(logits: jax.Array, candidates: jax.Array, slots: int, threshold: float) -> tuple[jax.Array, ...]:
-    """The best match as the slot of each row and the row of each slot, and the chance that each row's is right."""
+    """The slot of each row and the row of each slot in the best match, and each row's chance."""
     rows = jnp.arange(len(logits))
     gains = jnp.zeros((len(rows), slots)).at[rows[:, None], candidates].set(logits - logit(threshold))
     slot_of, row_of = match(gains)

@@ -31,7 +31,7 @@ class Viewer:
         return self.embedder.embed(image, corners), shift(before, self.previous) * image.shape[1::-1]
 
     def view_all(self, sequence: Sequence, boxes: Boxes) -> tuple[np.ndarray, np.ndarray]:
-        """`view` for each frame that has boxes: a row of features for each box, and a shift for each frame."""
+        """`view` for each frame that has boxes: features for each box, and a shift for each frame."""
         views = [self.view(image, boxes.corners[rows]) for _, rows, image in frames_with(sequence, boxes)]
         return np.concatenate([looks for looks, _ in views]), np.array([moved for _, moved in views])
 
@@ -51,7 +51,7 @@ def sketch(image: np.ndarray, corners: np.ndarray) -> np.ndarray:
 
 
 def shift(before: np.ndarray, after: np.ndarray) -> np.ndarray:
-    """How far the scene moved between two sketches, as shares of the width and height. 0 if that is unclear."""
+    """How far the scene moved between two sketches, as shares of the width and height. 0 if unclear."""
     energy = np.linalg.norm(before) * np.linalg.norm(after)
     if energy < 1:
         return np.zeros(2)

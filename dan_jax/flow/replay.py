@@ -32,17 +32,15 @@ class Replay:
     ) -> tuple[online.Tracks, online.Links]:
         """Each row's id, filtered corners and link. Every row must be a sound box.
 
-        `shifts` is the picture's motion into each frame that has boxes. `witness` gets each scan's trace, after
-        the row of `boxes` that filled each place of each frame, or -1.
+        `shifts` is the picture's motion into each frame that has boxes. For each scan, `witness` gets the
+        row of `boxes` in each place of each frame, or -1, and the trace.
         """
         frames, starts, counts = np.unique(boxes.frames, return_index=True, return_counts=True)
         looks = np.zeros((len(boxes), 0)) if looks is None else looks
         shifts = np.zeros((len(frames), 2)) if shifts is None else shifts
         elapsed = np.diff(frames, prepend=frames[0] - 1 if self._frame is None else self._frame) / self._rate
         state = self._state or online.init(0, looks.shape[1])
-        columns = [
-            column.astype(np.float32) for column in (boxes.corners, boxes.scores, looks, elapsed, shifts)
-        ]
+        corners, scores, classes = boxes.corners, boxes.scores, boxes.classes.astype(np.int32)
         found = []
         first, needed = 0, 1
         while first < len(frames):
@@ -51,14 +49,10 @@ class Replay:
             places = np.arange(len(state.absence) // 2)
             rows = np.where(places < counts[part, None], starts[part, None] + places, -1)
             real, steps = rows >= 0, len(rows)
-            fields = [
-                columns[0][rows] * real[..., None],
-                columns[1][rows],
-                boxes.classes[rows].astype(np.int32),
-            ]
-            batch = online.Frame(*fields, columns[2][rows], columns[3][part], columns[4][part])
-            if steps < _FRAMES_AT_ONCE:
-                batch = online.Frame(*(pad(field, _FRAMES_AT_ONCE) for field in batch))
+            fields = corners[rows] * real[..., None], scores[rows], classes[rows], looks[rows]
+            batch = online.Frame._make(
+                pad(field, _FRAMES_AT_ONCE) for field in (*fields, elapsed[part], shifts[part])
+            )
             after, (tracks, links, trace) = _scan(
                 self._weights.on_device,
                 state,

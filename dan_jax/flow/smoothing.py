@@ -12,9 +12,9 @@ import scipy.linalg
 from scipy.special import logit
 
 from dan_jax.data.sequence import Boxes
+from dan_jax.flow.clip import Clip, crowd
 from dan_jax.flow.cues import COVERED, DOUBT, LEVEL, SHADOWED, squash
 from dan_jax.flow.networks import Weights, blend, in_batches, run
-from dan_jax.flow.clip import Clip, crowd
 from dan_jax.flow.tracklets import Tracks
 from sort_jax.boxes import to_corners
 

@@ -1,7 +1,7 @@
 """Network flow in rounds over tracklets.
 
-The first round is the online tracker. Each later one cuts the tracks at their doubtful links, prices the links
-between the pieces from both sides, and solves the flow exactly. Its paths are the next round's tracks.
+The first round is the online tracker. Each later one cuts the tracks at their doubtful links, prices
+the links between the pieces from both sides, and solves the flow exactly. Its paths are the next tracks.
 """
 
 import functools
@@ -112,7 +112,7 @@ def _relink(
 
     chances = links.chances[first]
     own = np.where(standing[targets] == sources, chances[targets], 0)
-    rivals = np.append(chances[1:], 0)[sources] - own, chances[targets] - own
+    rivals = np.pad(chances[1:], (0, 1))[sources] - own, chances[targets] - own
     seconds = (frames[first][targets] - frames[last][sources]) / clip.rate
     tables: list[Any] = [np.c_[seconds, remoteness, own, *rivals], (tails, sources), (heads, targets)]
     if clip.looks is not None:

@@ -25,7 +25,7 @@ def fit(
     output: str | os.PathLike[str],
     checkpoint: str | os.PathLike[str] | None = None,
 ) -> dict[str, Scores]:
-    """Learns from the start of each clip and scores its end. Writes weights that did no worse there in either mode."""
+    """Learns from each clip's start and scores its end. Writes weights that did no worse there."""
     writable(output)
     start = Weights.load(checkpoint)
     parts = [_split(sequence, _HELD_OUT_BOXES // len(sequences)) for sequence in sequences if sequence.truth]

@@ -150,7 +150,7 @@ def _step_links(
 
 
 def _step_verdicts(scene: Scene, objects: np.ndarray, rows: np.ndarray, trace: online.Trace) -> Verdicts:
-    """A sighted track should give its object's box. A lost one should live if its object comes back unclaimed."""
+    """A sighted track should give its object's box. A lost one should live if its object returns."""
     boxes, step = scene.detections, np.nonzero(trace.used)[0]
     latest, sighted = trace.latest[trace.used], trace.sighted[trace.used]
     truth = scene.truth[scene.truth.rows(boxes.frames[rows[0, 0]], boxes.frames[rows.max()] + 1)]

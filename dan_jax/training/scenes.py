@@ -54,13 +54,13 @@ def labelled(sequence: Sequence, looks: np.ndarray | None = None) -> Scene:
 
 
 def invented(rng: np.random.Generator) -> Scene:
-    """A few objects of any shape and speed, perfectly detected. The public data has nothing so small or fast."""
-    count, length = int(rng.choice([1, 2, 3, 5, 10, 20])), 200
-    speed = np.exp(rng.uniform(-5, 0.4))  # Box sizes a frame.
+    """Objects of any shape and speed, exactly detected. The public data has nothing so small or fast."""
+    count, length = int(rng.choice([1, 2, 3, 5, 10, 20])), 300
+    speed = np.exp(rng.uniform(-4.5, 0.4))  # Box sizes a frame.
     sizes = np.exp(
         rng.normal(0, 0.5, 2) + rng.normal(0, rng.uniform(0, 0.3), (count, 1, 1)) + np.zeros((length, 1))
     )
-    swerves = rng.normal(0, speed * rng.choice([0, 0.02, 0.15]), (count, length, 2))
+    swerves = rng.normal(0, speed * rng.choice([0, 0, 0.02, 0.15]), (count, length, 2))
     places = (rng.normal(0, speed, (count, 1, 2)) + swerves.cumsum(1)).cumsum(1)
     places += rng.uniform(0, 12 + 20 * speed, (count, 1, 2)) - places[:, length // 2, None]
     ids, frames = np.mgrid[:count, :length]
@@ -68,7 +68,8 @@ def invented(rng: np.random.Generator) -> Scene:
     alive = (born <= frames) & (frames <= gone)
     scores = np.broadcast_to(rng.uniform(rng.choice([0.35, 0.9]), 0.9, (count, 1)), ids.shape)
     truth = Boxes.of(frames[alive], np.dstack([places, places + sizes])[alive], scores[alive], ids[alive])
-    return Scene(truth, truth, 30)
+    scene = Scene(truth, truth, 30)
+    return _occluded(scene, rng) if rng.random() < 0.7 else scene
 
 
 def drawing(scenes: list[Scene], strength: float = 1) -> Callable[[np.random.Generator], Scene]:
@@ -78,7 +79,7 @@ def drawing(scenes: list[Scene], strength: float = 1) -> Callable[[np.random.Gen
 
 def varied(scene: Scene, rng: np.random.Generator, strength: float = 1) -> Scene:
     """A random clip of `scene`. `strength` scales the chance of each change."""
-    scene = _retimed(scene, rng, strength)
+    scene = _retimed(scene, rng, strength) if len(scene.detections) else scene
     for chance, change in _CHANGES:
         if rng.random() < chance * strength and len(scene.detections):
             scene = change(scene, rng)

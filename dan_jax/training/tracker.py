@@ -2,6 +2,7 @@
 
 import functools
 import pathlib
+from collections.abc import Callable
 
 import numpy as np
 from etils import epath
@@ -9,7 +10,7 @@ from ml_collections import ConfigDict
 
 from dan_jax.data import kitti
 from dan_jax.data.load import load_sequences
-from dan_jax.data.sequence import Sequence
+from dan_jax.data.sequence import Boxes, Sequence
 from dan_jax.errors import InputError
 from dan_jax.evaluation.scoring import Scores
 from dan_jax.flow.networks import Weights
@@ -33,18 +34,18 @@ def default_config() -> ConfigDict:
         "extra_video": 0.03,
     }
     config.shares = ConfigDict(shares)
-    config.invented = 0.07
+    config.invented = 0.12
     config.held_out = ()  # Endings of videos' names. These train sequences are scored in place of val.
     config.scored = "mot17_yolox"
 
     config.boxes = ConfigDict(
-        {"scenes": (10, 40, 120, 400), "steps": (400, 1200, 3000, 20000), "loss": "logistic"}
+        {"scenes": (10, 40, 120, 400), "steps": (400, 1200, 3000, 12000), "loss": "logistic"}
     )
     config.looks = ConfigDict({"scenes": (30, 60), "steps": (500, 1500), "loss": "logistic"})
     config.looks.folder = "mot17-video/train"
-    # Appearance is trusted as far as it works on new people, so it is learned with a DAN that never saw these.
-    config.looks.videos = ("09", "11")
-    config.looks.dan = ""
+
+    config.looks.videos = ("02", "09", "11", "13")
+    config.looks.dan = ""  # One that has not seen all these videos, or appearance will be trusted too far.
     return config
 
 
@@ -70,7 +71,7 @@ def run(config: ConfigDict, data_dir: str | None, workdir: epath.Path) -> dict[s
     if config.looks.scenes:
         source = scenes.drawing(_filmed(root, config.looks))
         weights = practice.practise(weights, source, config.looks, config.train, workdir / "looks")
-    trackers = {
+    trackers: dict[str, Callable[[Sequence], Boxes]] = {
         "SORT": lambda sequence: next(track_sequences([sequence], "sort")),
         "online": functools.partial(track_flow, weights=weights, online=True),
         "offline": functools.partial(track_flow, weights=weights),

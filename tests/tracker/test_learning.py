@@ -12,7 +12,7 @@ from dan_jax.training import fit, lessons, practice, scenes
 
 
 def shadowed_walkers(length=120):
-    """Each walker has a flat false box beside it that scores just as well. Only labels can tell them apart."""
+    """Each walker has a flat false box beside it that scores as well. Only labels tell them apart."""
     rng = np.random.default_rng(0)
     frames, ids = (grid.ravel() for grid in np.mgrid[1 : length + 1, :4])
     places = np.c_[300 * ids + 2 * frames, 50 * ids]
@@ -24,7 +24,7 @@ def shadowed_walkers(length=120):
 
 @pytest.fixture
 def brief(monkeypatch):
-    monkeypatch.setattr(fit, "PLAN", ConfigDict({"scenes": (3,), "steps": (200,), "loss": "logistic"}))
+    monkeypatch.setattr(fit, "PLAN", ConfigDict({"scenes": (3,), "steps": (700,), "loss": "logistic"}))
 
 
 def test_fitting_learns_what_only_the_labels_show(brief, tmp_path):
