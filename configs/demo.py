@@ -2,7 +2,7 @@
 
 python -m dan_jax.demo
 
-HOTA on the street's second half: 71.8, where SORT gets 49.4.
+HOTA on the street's second half: 74.7, where SORT gets 49.4.
 """
 
 from ml_collections import ConfigDict
