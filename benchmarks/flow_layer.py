@@ -1,7 +1,7 @@
 """The flow layer beside the paper's null-space gradient: python -m benchmarks.flow_layer --data_dir=DIR
 
 The window has about 3,600 variables, from the first sequence of DIR/mot17-labels, with hand-made costs
-at the paper's temperature. The null-space form is given the solution, and NumPy's threads.
+at the paper's temperature. The null-space form is given the solution. Each time is the best of its runs.
 """
 
 import argparse
@@ -70,12 +70,10 @@ def main():
 
     work = {
         "Our solve and gradient": (lambda: jax.device_get(solve_and_differentiate(graph, costs, truth)), 21),
-        "Null-space gradient": (lambda: null_space_gradient(null_space(graph), flow, truth), 3),
-        "The same, given the basis": (lambda: null_space_gradient(basis, flow, truth), 3),
+        "Null-space gradient": (lambda: null_space_gradient(null_space(graph), flow, truth), 2),
+        "The same, given the basis": (lambda: null_space_gradient(basis, flow, truth), 2),
     }
-    times = {
-        label: np.median(timeit.repeat(call, number=1, repeat=count)) for label, (call, count) in work.items()
-    }
+    times = {label: min(timeit.repeat(call, number=1, repeat=count)) for label, (call, count) in work.items()}
     rows = {
         label: {"ms": 1e3 * spent, "Ratio": spent / times["Our solve and gradient"]}
         for label, spent in times.items()

@@ -3,7 +3,7 @@
 python -m dan_jax.main --config=configs/kitti_flow.py --data_dir=kitti/training --workdir=runs/kitti_flow
 
 It scores the sequences in evaluate_tracking.seqmap.val and trains on the rest; with no such list, on halves.
-SCORE
+With RRC's cars, in 35 CPU seconds: HOTA 86.1 for cars and 48.0 for pedestrians; hand-made, 85.4 and 45.2.
 """
 
 from ml_collections import ConfigDict

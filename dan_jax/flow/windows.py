@@ -68,7 +68,7 @@ class _Window:
         # A track inherits from the previous window's track with which it shares the most nodes.
         after, count = self._tracks[: len(before)], self._tracks.max(initial=-1) + 1
         pairs, shared = np.unique((before * count + after)[(before >= 0) & (after >= 0)], return_counts=True)
-        old, new = match(*np.divmod(pairs, count), shared)
+        old, new = match(pairs // count, pairs % count, shared)
         self._ids, inherited = np.zeros(count, int), self._ids[old]
         self._ids[new] = inherited
         return range(stop, self._start + len(self._tracks))

@@ -1,3 +1,6 @@
+import pathlib
+import re
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -117,3 +120,13 @@ def test_failure_is_reported_and_gives_no_gradient(program):
     assert not solution.converged
     assert solution.steps == 50
     assert not np.concatenate(gradient).any()
+
+
+def test_the_manuals_example_runs():
+    manual = (pathlib.Path(__file__).parents[2] / "docs" / "flow.md").read_text(encoding="utf-8")
+    names = {}
+    exec(re.findall(r"```python\n(.*?)```", manual, re.DOTALL)[-1], names)
+    assert names["converged"]
+    assert (
+        names["gradient"][0] < 0 < names["gradient"][1]
+    )  # A link loses flow to its cost, and gains by its rival's.
