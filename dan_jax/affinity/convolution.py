@@ -79,7 +79,7 @@ def winograd(x: jax.Array, kernel: jax.Array) -> jax.Array:
 
     def convolve(bands: jax.Array) -> jax.Array:
         products = _transformed(x, bands, _TILE) @ weights
-        tiles = (_OUTPUT @ products.reshape(36, -1)).reshape(4, 4, len(bands), across, features)
+        tiles = jnp.dot(_OUTPUT, products.reshape(36, -1)).reshape(4, 4, len(bands), across, features)
         return tiles.transpose(2, 0, 3, 1, 4)
 
     y = jax.lax.map(convolve, _groups_of_bands(x, _TILES_AT_ONCE)).reshape(-1, 4 * across, features)
@@ -94,18 +94,20 @@ def _backward(inputs: tuple[jax.Array, jax.Array], dy: jax.Array) -> tuple[jax.A
         return total + _transformed(x, bands, _TILE).mT @ _transformed(dy, bands, _OUTPUT.T), None
 
     total, _ = jax.lax.scan(add, jnp.zeros((36, *kernel.shape[2:])), _groups_of_bands(x, 4 * _TILES_AT_ONCE))
-    return winograd(dy, kernel[::-1, ::-1].mT), (_KERNEL.T @ total.reshape(36, -1)).reshape(kernel.shape)
+    return winograd(dy, kernel[::-1, ::-1].mT), jnp.dot(_KERNEL.T, total.reshape(36, -1)).reshape(
+        kernel.shape
+    )
 
 
 winograd.defvjp(lambda x, kernel: (winograd(x, kernel), (x, kernel)), _backward)
 
 
-def _groups_of_bands(x: jax.Array, tiles: int) -> np.ndarray:
+def _groups_of_bands(x: jax.Array, tiles: int) -> jax.Array:
     """Numbers the rows of tiles of all the pictures, in equal groups of about `tiles` tiles."""
     bands, across = len(x) * -(-x.shape[1] // 4), -(-x.shape[2] // 4)
     groups = min(bands, -(-bands * across // tiles))
     size = -(-bands // groups)
-    return np.arange(-(-bands // size) * size).reshape(-1, size)
+    return jnp.arange(-(-bands // size) * size).reshape(-1, size)
 
 
 def _transformed(x: jax.Array, bands: jax.Array, transform: np.ndarray) -> jax.Array:

@@ -29,7 +29,7 @@ class ConcatenationHead(nn.Module):
     def __call__(self, a: jax.Array, b: jax.Array, train: bool, real: tuple[jax.Array, ...]) -> jax.Array:
         size = a.shape[-1]
         both = jnp.concatenate([a.reshape(-1, size), b.reshape(-1, size)]).astype(self.dtype)
-        both = BatchNorm(self.axis_name, name="norm")(both, train, jnp.append(*real))
+        both = BatchNorm(self.axis_name, name="norm")(both, train, jnp.append(real[0], real[1]))
         both = nn.Dropout(self.dropout, deterministic=not train)(both)
         earlier, later = jnp.split(both, [a.size // size])
         x = nn.Dense(self.widths[0], dtype=self.dtype, name="dense0")(earlier.reshape(a.shape))

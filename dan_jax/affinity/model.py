@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, Self
 
 import flax.linen as nn
@@ -88,7 +88,7 @@ class DAN(nn.Module):
         self.backbone = Backbone(self.backbone_name, self.stages, self.remat)
         self.extension = Extension(activation)
         self.pyramid = Pyramid(self.pyramid_width)
-        self.selector = (
+        self.selector: Callable[..., jax.Array] = (
             CentreSelector(self.centre_widths)
             if self.pooling == "centre"
             else StripeSelector(self.stripe_width, self.axis_name)

@@ -26,7 +26,7 @@ def cut(image: np.ndarray, region: np.ndarray, size: tuple[int, int]) -> np.ndar
         part = Image.fromarray(image[y1:y2, x1:x2]).resize(
             (right - left, bottom - top), Image.Resampling.BILINEAR, tuple(inside - (x1, y1, x1, y1))
         )
-        result[top:bottom, left:right] = part
+        result[top:bottom, left:right] = np.asarray(part)
     return result
 
 

@@ -3,7 +3,7 @@
 import dataclasses
 import fnmatch
 import functools
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from etils import epath
 from ml_collections import ConfigDict
@@ -93,7 +93,7 @@ def run(config: ConfigDict, data_dir: str | None, workdir: epath.Path) -> dict[s
     variables = loop.train(make_task(config, training, scored), config, workdir)
     embedder = Embedder(DAN.from_settings(config.model.to_dict()), thawed(variables))
     borrowed = list(variables.get(FROZEN, ())) if config.pretrained else []
-    trackers = {
+    trackers: dict[str, Callable[[Sequence], Boxes]] = {
         "dan": lambda sequence: association.track(sequence, embedder, rules),
         "sort": _sort,
         "sort_same_cut": functools.partial(_sort, min_score=rules.least_score),

@@ -43,7 +43,7 @@ def make_task(
             thawed(variables), batch, train=True, rngs={"dropout": key}, mutable=["batch_stats"]
         )
         parts = jax.tree.map(jnp.mean, jax.vmap(losses)(logits, batch["ids"]))
-        return parts.pop("loss"), (parts, updated)
+        return parts.pop("loss"), (parts, dict(updated))
 
     def evaluate(variables: Variables) -> dict[str, float]:
         embedder = Embedder(model, thawed(variables))
@@ -51,7 +51,8 @@ def make_task(
         found = hosts.share(lambda clip: match_accuracy.trials(clip, embedder, stride=15), clips)
         unseen = [match_accuracy.among_unseen(t, c.name, training) for t, c in zip(found, clips, strict=True)]
         tables = {"match_accuracy": Boxes.join(found), "match_accuracy_unseen": Boxes.join(unseen)}
-        return {name: match_accuracy.accuracy(table) for name, table in tables.items() if len(table)}
+        scores = {name: match_accuracy.accuracy(table) for name, table in tables.items() if len(table)}
+        return scores | {"trials": sum(map(len, found))}
 
     return Task(lambda _: start, loss, example, evaluate if held_out else None)
 

@@ -13,6 +13,7 @@ from dan_jax.affinity.selector import CentreSelector, pool_stripes
 from dan_jax.errors import InputError
 
 SMALL = DAN("tiny", 1, (32, 32), extended=False, centre_widths=(4, 4), head_widths=(8, 4), head_dropout=0.0)
+SMALL = SMALL.clone(pyramid_width=4)
 
 
 def shapes(model):
