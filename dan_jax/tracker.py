@@ -196,9 +196,7 @@ class Cameras:
         found = update_together(self._streams, [arrival for *_, arrival in frames])
         for tracker, (*_, arrival), time in zip(self.trackers, frames, columns[-1], strict=True):
             tracker._advance(arrival, time)
-        return [
-            _result(corners, rows, *tracks) for (corners, rows, _), tracks in zip(frames, found, strict=True)
-        ]
+        return [_result(frame[0], frame[1], *tracks) for frame, tracks in zip(frames, found, strict=True)]
 
 
 def _array(values: Any) -> np.ndarray:

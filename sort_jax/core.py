@@ -1,6 +1,6 @@
 """SORT (Bewley et al., 2016) as a pure `init` and `step` that can be jitted, vmapped and scanned."""
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import jax
 import jax.numpy as jnp
@@ -11,7 +11,7 @@ from sort_jax.assignment import match
 from sort_jax.boxes import iou
 from sort_jax.slots import allocate, capacity, move, rank
 
-Array = jax.Array | np.ndarray
+Array: TypeAlias = jax.Array | np.ndarray
 
 # Variances for centre x, centre y, area and aspect ratio. The aspect ratio has no velocity.
 _MEASUREMENT_NOISE = np.array([[1], [1], [10], [10]], np.float32)

@@ -49,10 +49,9 @@ class Replay:
             places = np.arange(len(state.absence) // 2)
             rows = np.where(places < counts[part, None], starts[part, None] + places, -1)
             real, steps = rows >= 0, len(rows)
-            fields = corners[rows] * real[..., None], scores[rows], classes[rows], looks[rows]
-            batch = online.Frame._make(
-                pad(field, _FRAMES_AT_ONCE) for field in (*fields, elapsed[part], shifts[part])
-            )
+            by_row = corners[rows] * real[..., None], scores[rows], classes[rows], looks[rows]
+            fields = (*by_row, elapsed[part], shifts[part])
+            batch = online.Frame._make(pad(field, _FRAMES_AT_ONCE) for field in fields)
             after, (tracks, links, trace) = _scan(
                 self._weights.on_device,
                 state,

@@ -51,14 +51,25 @@ def default_config() -> ConfigDict:
 
 def run(config: ConfigDict, data_dir: str | None, workdir: epath.Path) -> dict[str, Scores]:
     if data_dir is None:
-        raise InputError("set --data_dir to a folder of data sets, laid out as docs/tracker.md describes")
-    root, shares = pathlib.Path(data_dir), {name: share for name, share in config.shares.items() if share}
+        raise InputError("set --data_dir to a folder of data sets, laid out as WORKSPACE.md describes")
+    scored = load_set(pathlib.Path(data_dir), config.scored, "train" if config.held_out else "val")
+    scored = [each for each in scored if not config.held_out or _named(each, config.held_out)]
+    weights = train(config, pathlib.Path(data_dir), workdir)
+    trackers: dict[str, Callable[[Sequence], Boxes]] = {
+        "SORT": lambda sequence: next(track_sequences([sequence], "sort")),
+        "online": functools.partial(track_flow, weights=weights, online=True),
+        "offline": functools.partial(track_flow, weights=weights),
+    }
+    return results.finish(workdir, weights.save, scored, trackers)
+
+
+def train(config: ConfigDict, root: pathlib.Path, workdir: epath.Path | None = None) -> Weights:
+    """Trains the networks that see boxes, and then those that add appearance."""
+    shares = {name: share for name, share in config.shares.items() if share}
     sets = [
         [scenes.labelled(each) for each in load_set(root, name, "train") if not _named(each, config.held_out)]
         for name in shares
     ]
-    scored = load_set(root, config.scored, "train" if config.held_out else "val")
-    scored = [each for each in scored if not config.held_out or _named(each, config.held_out)]
     chances = np.array([*shares.values(), config.invented])
 
     def draw(rng: np.random.Generator) -> Scene:
@@ -67,16 +78,11 @@ def run(config: ConfigDict, data_dir: str | None, workdir: epath.Path) -> dict[s
         return scenes.varied(scene, rng)
 
     weights = Weights.load(config.start) if config.start else practice.untrained(config.train.seed)
-    weights = practice.practise(weights, draw, config.boxes, config.train, workdir / "boxes")
-    if config.looks.scenes:
-        source = scenes.drawing(_filmed(root, config.looks))
-        weights = practice.practise(weights, source, config.looks, config.train, workdir / "looks")
-    trackers: dict[str, Callable[[Sequence], Boxes]] = {
-        "SORT": lambda sequence: next(track_sequences([sequence], "sort")),
-        "online": functools.partial(track_flow, weights=weights, online=True),
-        "offline": functools.partial(track_flow, weights=weights),
-    }
-    return results.finish(workdir, weights.save, scored, trackers)
+    weights = practice.practise(weights, draw, config.boxes, config.train, workdir and workdir / "boxes")
+    if not config.looks.scenes:
+        return weights
+    source = scenes.drawing(_filmed(root, config.looks))
+    return practice.practise(weights, source, config.looks, config.train, workdir and workdir / "looks")
 
 
 def load_set(root: pathlib.Path, name: str, part: str, images: bool = False) -> list[Sequence]:
