@@ -118,7 +118,9 @@ def _transformed(x: jax.Array, bands: jax.Array, transform: np.ndarray) -> jax.A
     pictures, rows = bands[:, None] // down, 4 * (bands[:, None] % down) + offsets[:, None, None, None]
     columns = np.arange(0, width, 4) + offsets[:, None, None]
     inside = (pictures < batch) & (rows >= 0) & (rows < height) & (columns >= 0) & (columns < width)
-    pixels = x.reshape(-1, channels).take((pictures * height + rows) * width + columns, axis=0, mode="clip")
+    pixels = jnp.take(
+        x.reshape(-1, channels), (pictures * height + rows) * width + columns, axis=0, mode="clip"
+    )
     return (transform @ jnp.where(inside[..., None], pixels, 0).reshape(side**2, -1)).reshape(
         36, -1, channels
     )
