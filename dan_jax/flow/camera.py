@@ -4,6 +4,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+_TAKEN = 0.85  # The filters get the rest of a shift, so that motion which goes on becomes velocity.
+
 
 def common_shift(residuals: jax.Array, spreads: jax.Array, usable: jax.Array) -> jax.Array:
     """The shift that tracks share in one frame, or zero where they do not clearly share one.
@@ -22,7 +24,7 @@ def common_shift(residuals: jax.Array, spreads: jax.Array, usable: jax.Array) ->
     witnesses = 1 / (((weights.sum(1) / total) ** 2).sum() + 1e-9)
     noise = (weights / total * ((residuals - shift[:, None, None]) ** 2).sum(0)).sum() / witnesses
     significance = jnp.maximum(1 - 2 * noise / (shift @ shift + 1e-20), 0)
-    return shift * significance * jnp.clip((witnesses - 1.5) / 2, 0, 1)
+    return _TAKEN * shift * significance * jnp.clip((witnesses - 1.5) / 2, 0, 1)
 
 
 def path_from_tracklets(

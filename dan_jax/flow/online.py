@@ -12,7 +12,7 @@ import numpy as np
 from jax.scipy.special import logit
 
 from dan_jax.flow import camera, ends, looks
-from dan_jax.flow.cues import Ranges, crowding, detection_cues, squash, with_doubt
+from dan_jax.flow.cues import LEVEL, Ranges, crowding, detection_cues, squash, with_doubt
 from dan_jax.flow.ends import End, Sighting
 from dan_jax.flow.networks import Thresholds, among_rivals, blend, run
 from sort_jax.assignment import match
@@ -150,7 +150,8 @@ def traced_step(
     box_features, boxes = _appraise(end, absence * ~born, rows >= 0, gain, interval, scene)
     outputs = run("online_box", params, box_features)
 
-    confirmed = (rows >= 0) & (ids == 0) & (outputs[:, 1] > logit(thresholds.confirm))
+    credible = matched | (born & (taken.cues[LEVEL] >= 0.5))  # A weak box must come twice.
+    confirmed = credible & (ids == 0) & (outputs[:, 1] > logit(thresholds.confirm))
     ids = jnp.where(confirmed, state.counts[1] + rank(confirmed), ids)
     shown = jnp.where((ids > 0) & (outputs[:, 1] > logit(thresholds.report)), ids, -1)
     slot_of = (

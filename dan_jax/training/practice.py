@@ -107,7 +107,9 @@ def _links_loss(network: Callable[[jax.Array], jax.Array], links: Links, kind: s
             logits, links.labels
         )  # Keeps logits on their scale.
     if kind != "logistic":
-        errors += 4 * (jax.vmap(_flow)(logits, links.sources, links.targets, real) - links.labels) ** 2
+        # Not vmap: on a CPU, two batched factorisations at once can each wait for the other's threads.
+        flow = jax.lax.map(lambda group: _flow(*group), (logits, links.sources, links.targets, real))
+        errors += 4 * (flow - links.labels) ** 2
     return (errors * links.weights).mean()
 
 

@@ -24,7 +24,7 @@ def shadowed_walkers(length=120):
 
 @pytest.fixture
 def brief(monkeypatch):
-    monkeypatch.setattr(fit, "PLAN", ConfigDict({"scenes": (3,), "steps": (700,), "loss": "logistic"}))
+    monkeypatch.setattr(fit, "PLAN", ConfigDict({"scenes": (10,), "steps": (700,), "loss": "logistic"}))
 
 
 def test_fitting_learns_what_only_the_labels_show(brief, tmp_path):
