@@ -10,8 +10,10 @@ import numpy as np
 import sort_jax
 from dan_jax.errors import InputError
 from dan_jax.flow import online
+from dan_jax.flow.cues import Ranges
 from dan_jax.flow.default import RATES
 from dan_jax.flow.networks import Thresholds, Weights
+from dan_jax.flow.state import Frame, State, init, lost, resize, with_room
 from sort_jax.slots import pack, unpack
 
 Arrays = dict[str, Any]
@@ -67,7 +69,7 @@ class FlowStream:
         self._clock = rate / float(np.clip(rate, *RATES))  # The tracker's seconds in a real one.
         self._waited = 0.0  # Frames with no boxes only let time pass.
         self._viewer: Any = None
-        self._hold(online.with_room(online.init(0), 1))
+        self._hold(with_room(init(0), 1))
 
     @property
     def state(self) -> Arrays:
@@ -79,30 +81,30 @@ class FlowStream:
         if "sketch" in arrays:
             self._open_eyes()
             self._viewer.previous = arrays["sketch"]
-        fields = {name: arrays[name] for name in online.State._fields}
-        self._hold(online.State(**fields | {"ranges": online.Ranges(**arrays["ranges"])}))
+        fields = {name: arrays[name] for name in State._fields}
+        self._hold(State(**fields | {"ranges": Ranges(**arrays["ranges"])}))
         self._waited = float(arrays["waited"])
 
     def update(self, arrival: Arrival) -> tuple[np.ndarray, np.ndarray]:
         return update_together([self], [arrival])[0]
 
     def lost(self, seconds: float) -> tuple[np.ndarray, np.ndarray]:
-        return online.lost(self._tracks, self._waited + seconds * self._clock)
+        return lost(self._tracks, self._waited + seconds * self._clock)
 
     @property
-    def _tracks(self) -> online.State:
-        return unpack(self._packed, online.init(*self._shape))
+    def _tracks(self) -> State:
+        return unpack(self._packed, init(*self._shape))
 
-    def _hold(self, state: online.State) -> None:
+    def _hold(self, state: State) -> None:
         self._packed, self._shape = pack(state), (len(state.absence), len(state.looks) - 1)
 
     def _open_eyes(self) -> None:
         from dan_jax.flow.pictures import Viewer
 
         self._viewer, state = Viewer(), self._tracks
-        self._hold(state._replace(looks=online.init(self._shape[0], self._viewer.embedder.width).looks))
+        self._hold(state._replace(looks=init(self._shape[0], self._viewer.embedder.width).looks))
 
-    def _frame(self, arrival: Arrival) -> online.Frame:
+    def _frame(self, arrival: Arrival) -> Frame:
         count = len(arrival.scores)
         looks, shift = np.zeros((count, self._shape[1])), np.zeros(2)
         if arrival.image is not None and count:
@@ -111,7 +113,7 @@ class FlowStream:
             looks, shift = self._viewer.view(arrival.image, arrival.corners)
         self._waited += arrival.seconds * self._clock
         elapsed, self._waited = (self._waited, 0.0) if count else (0.0, self._waited)
-        return online.Frame(arrival.corners, arrival.scores, arrival.classes, looks, elapsed, shift)
+        return Frame(arrival.corners, arrival.scores, arrival.classes, looks, elapsed, shift)
 
 
 def update_together(
@@ -125,11 +127,11 @@ def update_together(
     slots, width = max(shapes)[0], max(width for _, width in shapes)
     while True:
         if needed > slots // 2 or len(shapes) > 1 or max(needed, 16) < slots // 8:
-            slots = max(len(online.with_room(stream._tracks, needed).absence) for stream in streams)
+            slots = max(len(with_room(stream._tracks, needed).absence) for stream in streams)
             for stream in streams:
                 if stream._shape[1] < width:
                     stream._open_eyes()
-                stream._hold(online.resize(stream._tracks, slots))
+                stream._hold(resize(stream._tracks, slots))
         places = slots // 2
         inputs = np.zeros((len(streams), places + 1, 6 + width), np.float32)
         for table, frame in zip(inputs, frames, strict=True):
@@ -153,12 +155,8 @@ def update_together(
 def _compiled(weights: Weights, thresholds: Thresholds, slots: int, width: int) -> Any:
     def step(packed: jax.Array, table: jax.Array) -> jax.Array:
         rows, (elapsed, shift) = table[:-1], (table[-1, 0], table[-1, 1:3])
-        frame = online.Frame(
-            rows[:, :4], rows[:, 4], rows[:, 5].astype(np.int32), rows[:, 6:], elapsed, shift
-        )
-        return pack(
-            *online.step(weights.params, thresholds, unpack(packed, online.init(slots, width)), frame)
-        )
+        frame = Frame(rows[:, :4], rows[:, 4], rows[:, 5].astype(np.int32), rows[:, 6:], elapsed, shift)
+        return pack(*online.step(weights.params, thresholds, unpack(packed, init(slots, width)), frame))
 
     def step_all(packed: jax.Array, tables: jax.Array) -> jax.Array:
         return step(packed[0], tables[0])[None] if len(packed) == 1 else jax.vmap(step)(packed, tables)

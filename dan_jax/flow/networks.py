@@ -59,7 +59,7 @@ class Thresholds(NamedTuple):
     link: float = 0.25  # Offline, two tracklets join.
     keep: float = 0.35  # Offline, a box is reported.
     match: float = 0.2  # Online, a track takes a detection.
-    confirm: float = 0.65  # Online, a track gets its id.
+    confirm: float = 0.55  # Online, a track gets its id.
     report: float = 0.35  # Online, a confirmed track's box is reported.
     survive: float = 0.015  # Online, a lost track is kept.
 

@@ -12,35 +12,17 @@ import numpy as np
 from jax.scipy.special import logit
 
 from dan_jax.flow import camera, ends, looks
-from dan_jax.flow.cues import LEVEL, Ranges, crowding, detection_cues, squash, with_doubt
+from dan_jax.flow.cues import LEVEL, SHADOWED, Ranges, crowding, detection_cues, squash, with_doubt
 from dan_jax.flow.ends import End, Sighting
 from dan_jax.flow.networks import Thresholds, among_rivals, blend, run
+from dan_jax.flow.state import LONGEST_ABSENCE, Frame, State
 from sort_jax.assignment import match
 from sort_jax.boxes import to_centres, to_corners
-from sort_jax.slots import allocate, capacity, move, rank
+from sort_jax.slots import allocate, rank
 
-LONGEST_ABSENCE = 5.0  # Seconds.
 CANDIDATES = 6  # The tracks that are priced for each detection.
 _ESTABLISHED = 15  # Boxes. Such a track always waits the longest absence, wherever it vanished.
 _SCORE_MEMORY = 5000  # Detections.
-
-
-class Frame(NamedTuple):
-    corners: Any  # (n, 4) Rows with no area, such as zeros, are padding.
-    scores: Any  # (n,)
-    classes: Any  # (n,) int32
-    looks: Any  # (n, d) DAN's features, zero where unknown. d is 0 without images.
-    elapsed: Any  # Seconds since the previous step.
-    shift: Any  # (2,) The picture's motion since then, where it is known.
-
-
-class State(NamedTuple):
-    ends: Any  # (END_SIZE, slots)
-    looks: Any  # (d + 1, slots) The running sum of weighted looks, then of their weights.
-    absence: Any  # (slots,) Seconds since the last sighting.
-    life: Any  # (4, slots) int32: in use, id (0 until confirmed), class, the number of its last detection
-    ranges: Ranges
-    counts: Any  # (3,) int32: detections seen (it may wrap), ids given, detections that found no free slot
 
 
 class Tracks(NamedTuple):
@@ -66,42 +48,6 @@ class Trace(NamedTuple):
     latest: Any  # (slots,) Each track's last detection,
     sighted: Any  # whether that is from this frame,
     used: Any  # and whether there was a track at all before this step's deaths.
-
-
-def init(slots: int, look_size: int = 0) -> State:
-    """A state with room for `slots` tracks, lost and unconfirmed ones included."""
-    zero, far = np.zeros((), np.float32), np.full(3, np.inf, np.float32)
-    return State(
-        np.zeros((ends.END_SIZE, slots), np.float32),
-        np.zeros((look_size + 1, slots), np.float32),
-        np.zeros(slots, np.float32),
-        np.zeros((4, slots), np.int32),
-        Ranges(far, -far, zero, zero),
-        np.zeros(3, np.int32),
-    )
-
-
-def with_room(state: State, boxes: int) -> State:
-    """The same tracks, in twice as many slots as frames of `boxes` are padded to. Not for use under `jit`."""
-    slots = len(state.absence)
-    if slots // 8 <= max(boxes, 16) <= slots // 2:
-        return state
-    return resize(state, 2 * capacity(max(boxes, (np.asarray(state.life)[0].sum() + 1) // 2)))
-
-
-def resize(state: State, slots: int) -> State:
-    used = np.asarray(state.life)[0] > 0
-    per_slot = ("ends", "looks", "absence", "life")
-    moved: dict[str, Any] = {name: move(getattr(state, name), used, slots) for name in per_slot}
-    return state._replace(**moved)
-
-
-def lost(state: State, seconds: float = 0) -> tuple[np.ndarray, np.ndarray]:
-    """The ids and expected corners of the tracks that are unseen `seconds` after the last step."""
-    used, ids, *_ = np.asarray(state.life)
-    absence = np.asarray(state.absence) + seconds
-    slots = np.flatnonzero((used > 0) & (ids > 0) & (absence > 0) & (absence <= LONGEST_ABSENCE))
-    return ids[slots], to_corners(End.of(np.asarray(state.ends)[:, slots]).expected(absence[slots])[1]).T
 
 
 def step(params: dict[str, Any], thresholds: Thresholds, state: State, frame: Frame) -> tuple[State, Tracks]:
@@ -150,10 +96,7 @@ def traced_step(
     box_features, boxes = _appraise(end, absence * ~born, rows >= 0, gain, interval, scene)
     outputs = run("online_box", params, box_features)
 
-    credible = matched | (born & (taken.cues[LEVEL] >= 0.5))  # A weak box must come twice.
-    confirmed = credible & (ids == 0) & (outputs[:, 1] > logit(thresholds.confirm))
-    ids = jnp.where(confirmed, state.counts[1] + rank(confirmed), ids)
-    shown = jnp.where((ids > 0) & (outputs[:, 1] > logit(thresholds.report)), ids, -1)
+    ids, shown = _identify(end, outputs[:, 1], rows >= 0, ids, state.counts[1], thresholds)
     slot_of = (
         jnp.zeros_like(slot_of).at[rows].set(jnp.arange(len(rows)), mode="drop", wrap_negative_indices=False)
     )
@@ -172,9 +115,7 @@ def traced_step(
             [alive, ids, classes, jnp.where(rows >= 0, state.counts[0] + rank(valid)[rows] - 1, latest)]
         ),
         ranges,
-        jnp.stack(
-            [detections_seen, state.counts[1] + confirmed.sum(dtype=jnp.int32), state.counts[2] + overflow]
-        ),
+        jnp.stack([detections_seen, jnp.maximum(state.counts[1], ids.max()), state.counts[2] + overflow]),
     )
     trace = Trace(
         links,
@@ -261,6 +202,19 @@ def _choose(logits: jax.Array, candidates: jax.Array, slots: int, threshold: flo
         row_of,
         (jax.nn.sigmoid(odds).reshape(logits.shape) * (candidates == slot_of[:, None])).sum(1),
     )
+
+
+def _identify(
+    end: End, quality: jax.Array, sighted: jax.Array, ids: jax.Array, given: jax.Array, thresholds: Thresholds
+) -> tuple[jax.Array, jax.Array]:
+    """Each slot's id with the newly confirmed ones, and the id to report or -1. `quality` is a logit."""
+    level = end.cues[LEVEL]
+    # The network may not know this kind of object, so a sure detector that keeps seeing it overrules it.
+    insisted = (end.boxes >= 3) & (level > 0.75) & (end.cues[SHADOWED] < 0.5)
+    credible = (end.boxes > 1) | (level >= 0.5)  # A weak box must come twice.
+    confirmed = sighted & (ids == 0) & (insisted | (credible & (quality > logit(thresholds.confirm))))
+    ids = jnp.where(confirmed, given + rank(confirmed), ids)
+    return ids, jnp.where((ids > 0) & (insisted | (quality > logit(thresholds.report))), ids, -1)
 
 
 def _appraise(

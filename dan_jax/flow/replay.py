@@ -11,6 +11,7 @@ from dan_jax.data.sequence import Boxes
 from dan_jax.flow import online
 from dan_jax.flow.graph import pad
 from dan_jax.flow.networks import Thresholds, Weights
+from dan_jax.flow.state import Frame, State, init, with_room
 
 _FRAMES_AT_ONCE = 16
 
@@ -20,7 +21,7 @@ class Replay:
 
     def __init__(self, weights: Weights, rate: float, follow_camera: bool = True) -> None:
         self._weights, self._rate, self._follow_camera = weights, rate, follow_camera
-        self._state: online.State | None = None
+        self._state: State | None = None
         self._frame: int | None = None
 
     def track(
@@ -39,19 +40,19 @@ class Replay:
         looks = np.zeros((len(boxes), 0)) if looks is None else looks
         shifts = np.zeros((len(frames), 2)) if shifts is None else shifts
         elapsed = np.diff(frames, prepend=frames[0] - 1 if self._frame is None else self._frame) / self._rate
-        state = self._state or online.init(0, looks.shape[1])
+        state = self._state or init(0, looks.shape[1])
         corners, scores, classes = boxes.corners, boxes.scores, boxes.classes.astype(np.int32)
         found = []
         first, needed = 0, 1
         while first < len(frames):
             part = slice(first, first + _FRAMES_AT_ONCE)
-            state = online.with_room(state, max(needed, counts[part].max()))
+            state = with_room(state, max(needed, counts[part].max()))
             places = np.arange(len(state.absence) // 2)
             rows = np.where(places < counts[part, None], starts[part, None] + places, -1)
             real, steps = rows >= 0, len(rows)
             by_row = corners[rows] * real[..., None], scores[rows], classes[rows], looks[rows]
             fields = (*by_row, elapsed[part], shifts[part])
-            batch = online.Frame._make(pad(field, _FRAMES_AT_ONCE) for field in fields)
+            batch = Frame._make(pad(field, _FRAMES_AT_ONCE) for field in fields)
             after, (tracks, links, trace) = _scan(
                 self._weights.on_device,
                 state,
@@ -75,13 +76,13 @@ class Replay:
 @functools.partial(jax.jit, static_argnums=(4, 5))
 def _scan(
     params: dict[str, Any],
-    state: online.State,
-    frames: online.Frame,
+    state: State,
+    frames: Frame,
     thresholds: Thresholds,
     follow_camera: bool,
     traced: bool,
-) -> tuple[online.State, Any]:
-    def advance(state: online.State, frame: online.Frame) -> tuple[online.State, Any]:
+) -> tuple[State, Any]:
+    def advance(state: State, frame: Frame) -> tuple[State, Any]:
         state, tracks, trace = online.traced_step(params, thresholds, state, frame, follow_camera)
         return state, (tracks, trace.links, trace if traced else None)
 

@@ -18,9 +18,10 @@ from dan_jax.flow.clip import Clip
 from dan_jax.flow.cues import squash
 from dan_jax.flow.ends import End, Sighting
 from dan_jax.flow.networks import Weights, among_rivals, in_batches, run
-from dan_jax.flow.online import LONGEST_ABSENCE, Links
+from dan_jax.flow.online import Links
 from dan_jax.flow.replay import Replay
 from dan_jax.flow.solver import match, solve
+from dan_jax.flow.state import LONGEST_ABSENCE
 
 ROUNDS = (0.8, 0.25)  # Each opens the links whose chance is under this.
 _REACH = 16  # A track may bridge this many frames for each of its boxes.
