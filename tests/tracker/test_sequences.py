@@ -104,7 +104,7 @@ def test_frames_may_go_blank_or_change_size_and_the_state_resumes(method, tmp_pa
 
 @pytest.mark.parametrize(
     ("name", "online", "offline"),
-    [("mot17-public", 0, 0), ("mot17-yolox", 0, 0), ("dancetrack", 0, 0), ("kitti", 0, 0)],
+    [("mot17-public", 50, 54.5), ("mot17-yolox", 69, 71.2), ("dancetrack", 52.5, 55), ("kitti", 86.5, 87.5)],
 )
 def test_shipped_weights_keep_their_scores(real_data, name, online, offline):
     sequences = load_set(real_data, name, "val")

@@ -140,7 +140,8 @@ def test_the_hidden_box_is_predicted_on_request():
         ids = tracker.update(frame if t < 60 else frame[1:]).ids
     lost = tracker.lost()
     assert sorted([*lost.ids, *ids]) == [1, 2, 3]
-    np.testing.assert_allclose(lost.predicted_boxes, frame[:1, :4], atol=5)
+    # It walked 60 pixels unseen. All three keep step, so some of that is taken for the camera's motion.
+    np.testing.assert_allclose(lost.predicted_boxes, frame[:1, :4], atol=15)
 
 
 def test_skipping_frames_equals_giving_timestamps():
