@@ -13,7 +13,7 @@ from dan_jax.flow import online
 from dan_jax.flow.cues import Ranges
 from dan_jax.flow.default import RATES
 from dan_jax.flow.networks import Thresholds, Weights
-from dan_jax.flow.state import Frame, State, init, lost, resize, with_room
+from dan_jax.flow.state import Frame, State, init, lost, padded_rows, resize, with_room
 from sort_jax.slots import pack, unpack
 
 Arrays = dict[str, Any]
@@ -132,7 +132,7 @@ def update_together(
                 if stream._shape[1] < width:
                     stream._open_eyes()
                 stream._hold(resize(stream._tracks, slots))
-        places = slots // 2
+        places = padded_rows(slots, max(len(frame.scores) for frame in frames))
         inputs = np.zeros((len(streams), places + 1, 6 + width), np.float32)
         for table, frame in zip(inputs, frames, strict=True):
             rows = table[: len(frame.scores)]
@@ -142,7 +142,7 @@ def update_together(
         outputs = np.asarray(step(np.array([stream._packed for stream in streams]), inputs))
         if not outputs[:, -5 * places - 1].any():  # The state ends with its count of overflows.
             break
-        needed = places + 1
+        needed = slots // 2 + 1
     results = []
     for stream, frame, output in zip(streams, frames, outputs, strict=True):
         stream._packed, count = output[: -5 * places], len(frame.scores)

@@ -194,7 +194,8 @@ def _price(
 def _choose(logits: jax.Array, candidates: jax.Array, slots: int, threshold: float) -> tuple[jax.Array, ...]:
     """The slot of each row and the row of each slot in the best match, and each row's chance."""
     rows = jnp.arange(len(logits))
-    gains = jnp.zeros((len(rows), slots)).at[rows[:, None], candidates].set(logits - logit(threshold))
+    gains = _uncontested(jnp.maximum(logits - logit(threshold), 0), candidates, slots)
+    gains = jnp.zeros((len(rows), slots)).at[rows[:, None], candidates].set(gains)
     slot_of, row_of = match(gains)
     odds = among_rivals(logits.ravel(), candidates.ravel(), rows.repeat(CANDIDATES), slots)
     return (
@@ -202,6 +203,18 @@ def _choose(logits: jax.Array, candidates: jax.Array, slots: int, threshold: flo
         row_of,
         (jax.nn.sigmoid(odds).reshape(logits.shape) * (candidates == slot_of[:, None])).sum(1),
     )
+
+
+def _uncontested(gains: jax.Array, candidates: jax.Array, slots: int) -> jax.Array:
+    """Zeroes the rivals of pairs that are in every best match, which spares the solver most of its searches."""
+
+    def slot_best(values: jax.Array) -> jax.Array:
+        return jnp.zeros(slots).at[candidates].max(values)[candidates]
+
+    leads = (gains == gains.max(1, keepdims=True)) & (gains == slot_best(gains))
+    others = gains * ~leads
+    sure = leads & (gains > others.max(1, keepdims=True) + slot_best(others))
+    return gains * (leads | (slot_best(sure.astype(gains.dtype)) == 0))
 
 
 def _identify(

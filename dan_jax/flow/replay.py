@@ -11,7 +11,7 @@ from dan_jax.data.sequence import Boxes
 from dan_jax.flow import online
 from dan_jax.flow.graph import pad
 from dan_jax.flow.networks import Thresholds, Weights
-from dan_jax.flow.state import Frame, State, init, with_room
+from dan_jax.flow.state import Frame, State, init, padded_rows, with_room
 
 _FRAMES_AT_ONCE = 16
 
@@ -47,7 +47,7 @@ class Replay:
         while first < len(frames):
             part = slice(first, first + _FRAMES_AT_ONCE)
             state = with_room(state, max(needed, counts[part].max()))
-            places = np.arange(len(state.absence) // 2)
+            places = np.arange(padded_rows(len(state.absence), counts[part].max()))
             rows = np.where(places < counts[part, None], starts[part, None] + places, -1)
             real, steps = rows >= 0, len(rows)
             by_row = corners[rows] * real[..., None], scores[rows], classes[rows], looks[rows]
@@ -62,7 +62,7 @@ class Replay:
                 bool(witness),
             )
             if np.asarray(after.counts)[2]:
-                needed = len(places) + 1
+                needed = len(state.absence) // 2 + 1
                 continue
             found.append([np.asarray(field)[:steps][real] for field in (*tracks, *links)])
             if witness:

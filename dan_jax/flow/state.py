@@ -45,11 +45,16 @@ def init(slots: int, look_size: int = 0) -> State:
 
 
 def with_room(state: State, boxes: int) -> State:
-    """The same tracks, in twice as many slots as frames of `boxes` are padded to. Not for use under `jit`."""
+    """The same tracks, in at least twice as many slots as `boxes`. Not for use under `jit`."""
     slots = len(state.absence)
     if slots // 8 <= max(boxes, 16) <= slots // 2:
         return state
     return resize(state, 2 * capacity(max(boxes, (np.asarray(state.life)[0].sum() + 1) // 2)))
+
+
+def padded_rows(slots: int, boxes: int) -> int:
+    """What to pad a frame to. Tying it to the slots saves compiling, until lost tracks far outnumber boxes."""
+    return min(slots // 2, capacity(max(boxes, 64)))
 
 
 def resize(state: State, slots: int) -> State:
