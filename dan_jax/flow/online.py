@@ -206,7 +206,7 @@ def _choose(logits: jax.Array, candidates: jax.Array, slots: int, threshold: flo
 
 
 def _uncontested(gains: jax.Array, candidates: jax.Array, slots: int) -> jax.Array:
-    """Zeroes the rivals of pairs that are in every best match, which spares the solver most of its searches."""
+    """Zeroes the rivals of pairs that are in every best match, which spares the solver their searches."""
 
     def slot_best(values: jax.Array) -> jax.Array:
         return jnp.zeros(slots).at[candidates].max(values)[candidates]

@@ -53,7 +53,7 @@ def with_room(state: State, boxes: int) -> State:
 
 
 def padded_rows(slots: int, boxes: int) -> int:
-    """What to pad a frame to. Tying it to the slots saves compiling, until lost tracks far outnumber boxes."""
+    """What to pad a frame to. Tying it to the slots saves compiling, until lost tracks abound."""
     return min(slots // 2, capacity(max(boxes, 64)))
 
 
