@@ -105,6 +105,8 @@ def main():
         made = {f"{people} boxes": [crowd(people, min(1000, 16_000 // people))] for people in CROWDS}
         return {folder.split("/")[0]: real} | made
 
+    if "live" in args.parts:  # First, so that its warm-up really compiles.
+        live()
     if "sort" in args.parts:
         ours = {"ours, track": lambda scenes: lambda: sort_jax.track(scenes)}
         ours["ours, update"] = updates(lambda _: sort_jax.Sort())
@@ -114,8 +116,6 @@ def main():
         ours |= {"ours, online": whole(online=True), "ours, offline": whole()}
         others = of_peers({"ByteTrack (trackers)": peers.PYTHON_BYTETRACK} | peers.MODERN)
         show("The default tracker", ours | others, workloads("mot17-yolox/val"))
-    if "live" in args.parts:
-        live()
     if "cold" in args.parts:
         cold(args.data_dir)
 

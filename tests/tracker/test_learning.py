@@ -39,7 +39,7 @@ def test_fitting_learns_what_only_the_labels_show(brief, tmp_path):
 
 def test_weights_that_do_worse_are_not_handed_back(monkeypatch, tmp_path):
     def ruin(weights, *_):
-        return dataclasses.replace(weights, params=jax.tree.map(lambda array: array - 1, weights.params))
+        return dataclasses.replace(weights, params=jax.tree.map(lambda array: 0 * array - 99, weights.params))
 
     monkeypatch.setattr(practice, "practise", ruin)
     with pytest.warns(UserWarning, match="did not help"):
