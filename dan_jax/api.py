@@ -18,6 +18,7 @@ from dan_jax.data.results import load_results, write_results, write_tracks
 from dan_jax.data.sequence import Boxes, Sequence
 from dan_jax.errors import InputError
 from dan_jax.progress import progress
+from dan_jax.tracking import checked_rate, track_sequences
 
 if TYPE_CHECKING:
     from dan_jax.evaluation.scoring import Scores
@@ -67,8 +68,6 @@ def track(
         _prepare(
             output if to_file else pathlib.Path(output, f"{sequences[0].name}.txt"), input, video, checkpoint
         )
-
-    from dan_jax.tracking import track_sequences
 
     lazily = track_sequences(sequences, tracker, online, checkpoint, keep_boxes, min_score)
     tracks = _checked(sequences, lazily)
@@ -221,9 +220,7 @@ def _with_class_names(tracks: Boxes, sequence: Sequence) -> Boxes:
 def _at_rate(sequences: list[Sequence], frame_rate: float | None) -> list[Sequence]:
     if frame_rate is None:
         return sequences
-    if not 0.01 <= frame_rate <= 10_000:
-        raise InputError(f"frame_rate is {frame_rate}; it must be from 0.01 to 10,000 frames a second")
-    return [sequence.replace(frame_rate=frame_rate) for sequence in sequences]
+    return [sequence.replace(frame_rate=checked_rate(frame_rate)) for sequence in sequences]
 
 
 def _prepare(output: Path, *inputs: Any) -> None:

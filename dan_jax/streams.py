@@ -1,32 +1,28 @@
 """The three methods behind `Tracker`, each following one live stream through the same few calls."""
 
 import dataclasses
-import functools
+
 from typing import Any, NamedTuple, Protocol
 
-import jax
 import numpy as np
 
 import sort_jax
 from dan_jax.errors import InputError
-from dan_jax.flow import online
+from dan_jax.flow import stepping
 from dan_jax.flow.cues import Ranges
-from dan_jax.flow.default import RATES
 from dan_jax.flow.networks import Thresholds, Weights
-from dan_jax.flow.state import Frame, State, init, lost, padded_rows, resize, with_room
-from sort_jax.slots import pack, unpack
+from dan_jax.flow.state import RATES, State, init, lost
 
 Arrays = dict[str, Any]
 
 
 class Arrival(NamedTuple):
-    """One frame's sound boxes."""
+    """The sound boxes of one frame from each of several streams."""
 
-    corners: np.ndarray
-    scores: np.ndarray
-    classes: np.ndarray
-    image: Any
-    seconds: float  # Since the previous update.
+    table: np.ndarray  # Rows of x1, y1, x2, y2, score, class.
+    counts: np.ndarray  # (streams,)
+    images: tuple[Any, ...]
+    seconds: tuple[float, ...]  # Since the previous update.
 
 
 class Stream(Protocol):
@@ -54,7 +50,7 @@ def open_stream(method: str, rate: float, checkpoint: Any, settings: dict[str, f
         if not 0 < value < 1:
             raise InputError(f"{name} is {value}; it must be a probability between 0 and 1")
     weights = Weights.load(checkpoint)
-    return FlowStream(weights, weights.thresholds._replace(**settings), rate)
+    return FlowStream(dataclasses.replace(weights, thresholds=weights.thresholds._replace(**settings)), rate)
 
 
 def _check_names(method: str, settings: dict[str, float], known: tuple[str, ...]) -> None:
@@ -64,104 +60,67 @@ def _check_names(method: str, settings: dict[str, float], known: tuple[str, ...]
 
 
 class FlowStream:
-    def __init__(self, weights: Weights, thresholds: Thresholds, rate: float) -> None:
-        self.weights, self.thresholds = weights, thresholds
+    def __init__(self, weights: Weights, rate: float) -> None:
+        self.weights, self.memory = weights, stepping.Memory()
         self._clock = rate / float(np.clip(rate, *RATES))  # The tracker's seconds in a real one.
         self._waited = 0.0  # Frames with no boxes only let time pass.
         self._viewer: Any = None
-        self._hold(with_room(init(0), 1))
 
     @property
     def state(self) -> Arrays:
-        fields = self._tracks._replace(ranges=self._tracks.ranges._asdict())._asdict()  # type: ignore[arg-type]
-        return fields | {"waited": self._waited} | ({"sketch": self._viewer.previous} if self._viewer else {})
+        tracks = self.memory.state
+        fields = tracks._asdict() | {"ranges": tracks.ranges._asdict(), "waited": self._waited}
+        return fields | ({"viewer": self._viewer.state} if self._viewer else {})
 
     @state.setter
     def state(self, arrays: Arrays) -> None:
-        if "sketch" in arrays:
+        self._viewer, self._waited = None, float(arrays["waited"])
+        if "viewer" in arrays:
             self._open_eyes()
-            self._viewer.previous = arrays["sketch"]
+            self._viewer.state = arrays["viewer"]
         fields = {name: arrays[name] for name in State._fields}
-        self._hold(State(**fields | {"ranges": Ranges(**arrays["ranges"])}))
-        self._waited = float(arrays["waited"])
+        self.memory.state = State(**fields | {"ranges": Ranges(**arrays["ranges"])})
 
     def update(self, arrival: Arrival) -> tuple[np.ndarray, np.ndarray]:
-        return update_together([self], [arrival])[0]
+        return update_together([self], arrival)
 
     def lost(self, seconds: float) -> tuple[np.ndarray, np.ndarray]:
-        return lost(self._tracks, self._waited + seconds * self._clock)
+        return lost(self.memory.state, self._waited + seconds * self._clock)
 
-    @property
-    def _tracks(self) -> State:
-        return unpack(self._packed, init(*self._shape))
+    def _elapsed(self, seconds: float, boxes: int) -> float:
+        self._waited += seconds * self._clock
+        elapsed, self._waited = (self._waited, 0.0) if boxes else (0.0, self._waited)
+        return elapsed
 
-    def _hold(self, state: State) -> None:
-        self._packed, self._shape = pack(state), (len(state.absence), len(state.looks) - 1)
+    def _view(self, image: Any, table: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        self._open_eyes()
+        if image is None or not len(table):
+            return np.zeros((len(table), self.memory.look_size)), np.zeros(2)
+        return self._viewer.view(image, table[:, :4], table[:, 4])
 
     def _open_eyes(self) -> None:
-        from dan_jax.flow.pictures import Viewer
+        if not self._viewer:
+            from dan_jax.flow.pictures import Viewer
 
-        self._viewer, state = Viewer(), self._tracks
-        self._hold(state._replace(looks=init(self._shape[0], self._viewer.embedder.width).looks))
-
-    def _frame(self, arrival: Arrival) -> Frame:
-        count = len(arrival.scores)
-        looks, shift = np.zeros((count, self._shape[1])), np.zeros(2)
-        if arrival.image is not None and count:
-            if not self._viewer:
-                self._open_eyes()
-            looks, shift = self._viewer.view(arrival.image, arrival.corners)
-        self._waited += arrival.seconds * self._clock
-        elapsed, self._waited = (self._waited, 0.0) if count else (0.0, self._waited)
-        return Frame(arrival.corners, arrival.scores, arrival.classes, looks, elapsed, shift)
+            self._viewer = Viewer()
+            looks = init(self.memory.slots, self._viewer.embedder.width).looks
+            self.memory.state = self.memory.state._replace(looks=looks)
 
 
-def update_together(
-    streams: list[FlowStream], arrivals: list[Arrival]
-) -> list[tuple[np.ndarray, np.ndarray]]:
-    """One compiled call for any number of streams that share their weights."""
-    frames = [stream._frame(arrival) for stream, arrival in zip(streams, arrivals, strict=True)]
-    needed, shapes = max(len(frame.scores) for frame in frames), {stream._shape for stream in streams}
-    if not needed:
-        return [(np.zeros(0, int), np.zeros((0, 4)))] * len(streams)
-    slots, width = max(shapes)[0], max(width for _, width in shapes)
-    while True:
-        if needed > slots // 2 or len(shapes) > 1 or max(needed, 16) < slots // 8:
-            slots = max(len(with_room(stream._tracks, needed).absence) for stream in streams)
-            for stream in streams:
-                if stream._shape[1] < width:
-                    stream._open_eyes()
-                stream._hold(resize(stream._tracks, slots))
-        places = padded_rows(slots, max(len(frame.scores) for frame in frames))
-        inputs = np.zeros((len(streams), places + 1, 6 + width), np.float32)
-        for table, frame in zip(inputs, frames, strict=True):
-            rows = table[: len(frame.scores)]
-            rows[:, :4], rows[:, 4], rows[:, 5] = frame[:3]
-            rows[:, 6 : 6 + frame.looks.shape[1]], table[-1, :3] = frame.looks, (frame.elapsed, *frame.shift)
-        step = _compiled(streams[0].weights, streams[0].thresholds, slots, width)
-        outputs = np.asarray(step(np.array([stream._packed for stream in streams]), inputs))
-        if not outputs[:, -5 * places - 1].any():  # The state ends with its count of overflows.
-            break
-        needed = slots // 2 + 1
-    results = []
-    for stream, frame, output in zip(streams, frames, outputs, strict=True):
-        stream._packed, count = output[: -5 * places], len(frame.scores)
-        corners = output[-4 * places :].view(np.float32).reshape(places, 4)
-        results.append((output[-5 * places :][:count], corners[:count]))
-    return results
-
-
-@functools.lru_cache(64)
-def _compiled(weights: Weights, thresholds: Thresholds, slots: int, width: int) -> Any:
-    def step(packed: jax.Array, table: jax.Array) -> jax.Array:
-        rows, (elapsed, shift) = table[:-1], (table[-1, 0], table[-1, 1:3])
-        frame = Frame(rows[:, :4], rows[:, 4], rows[:, 5].astype(np.int32), rows[:, 6:], elapsed, shift)
-        return pack(*online.step(weights.params, thresholds, unpack(packed, init(slots, width)), frame))
-
-    def step_all(packed: jax.Array, tables: jax.Array) -> jax.Array:
-        return step(packed[0], tables[0])[None] if len(packed) == 1 else jax.vmap(step)(packed, tables)
-
-    return jax.jit(step_all)
+def update_together(streams: list[FlowStream], arrival: Arrival) -> tuple[np.ndarray, np.ndarray]:
+    """One compiled call for any number of streams, with the first one's weights."""
+    table, motion = arrival.table, np.zeros((len(streams), 1, 3))
+    if any(
+        stream._viewer or image is not None for stream, image in zip(streams, arrival.images, strict=True)
+    ):
+        parts = np.split(table, arrival.counts.cumsum()[:-1])
+        looks, motion[:, 0, 1:] = zip(*map(FlowStream._view, streams, arrival.images, parts), strict=True)
+        table = np.hstack([table, np.concatenate(looks)])
+    motion[:, 0, 0] = list(map(FlowStream._elapsed, streams, arrival.seconds, arrival.counts.tolist()))
+    if not len(table):
+        return np.zeros(0, int), table[:, :4]
+    memories = [stream.memory for stream in streams]
+    return stepping.advance(streams[0].weights, memories, table, arrival.counts[:, None], motion)[0][:2]
 
 
 class SortStream:
@@ -182,8 +141,8 @@ class SortStream:
         self._sort.state = sort_jax.State(**arrays)
 
     def update(self, arrival: Arrival) -> tuple[np.ndarray, np.ndarray]:
-        boxes, ids, rows = self._sort.step(arrival.corners)
-        shown, row_ids, corners = ids > 0, np.full(len(arrival.corners), -1), arrival.corners.copy()
+        boxes, ids, rows = self._sort.step(arrival.table)
+        shown, row_ids, corners = ids > 0, np.full(len(arrival.table), -1), arrival.table[:, :4].copy()
         row_ids[rows[shown]], corners[rows[shown]] = ids[shown], boxes[shown]
         return row_ids, corners
 
@@ -208,10 +167,11 @@ class DanStream:
         self._associator.state = arrays
 
     def update(self, arrival: Arrival) -> tuple[np.ndarray, np.ndarray]:
-        if arrival.image is None and len(arrival.corners):
+        table, _, (image,), (seconds,) = arrival
+        if image is None and len(table):
             raise InputError("dan needs the frame; pass image= to update")
-        frames = arrival.seconds * self._associator.frame_rate
-        return self._associator.update(arrival.image, *arrival[:3], frames), arrival.corners
+        corners, frames = table[:, :4], seconds * self._associator.frame_rate
+        return self._associator.update(image, corners, table[:, 4], table[:, 5].astype(int), frames), corners
 
     def lost(self, seconds: float) -> tuple[np.ndarray, np.ndarray]:
         return self._associator.lost()

@@ -1,9 +1,10 @@
 """Ids for a detector's boxes, one frame at a time."""
 
+import itertools
 import math
 import os
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -13,7 +14,7 @@ from dan_jax.data.limits import MAX_DETECTIONS_PER_FRAME
 from dan_jax.errors import InputError
 from dan_jax.flow.cues import worth_tracking
 from dan_jax.streams import Arrival, FlowStream, open_stream, update_together
-from dan_jax.tracking import USUAL_RATE, check_method, sound
+from dan_jax.tracking import USUAL_RATE, check_method, checked_rate, sound
 from sort_jax.slots import capacity
 
 _KIND = "tracker state"
@@ -54,9 +55,7 @@ class Tracker:
         **settings: float,
     ) -> None:
         check_method(method, checkpoint)
-        self._rate = float(USUAL_RATE if frame_rate is None else frame_rate)
-        if not 0.01 <= self._rate <= 10_000:
-            raise InputError(f"frame_rate is {frame_rate}; it must be from 0.01 to 10,000 frames a second")
+        self._rate = checked_rate(USUAL_RATE if frame_rate is None else frame_rate)
         settings = {name: float(value) for name, value in settings.items()}
         checkpoint = None if checkpoint is None else os.path.abspath(checkpoint)  # noqa: PTH100
         self._stream = open_stream(method, self._rate, checkpoint, settings)
@@ -89,10 +88,7 @@ class Tracker:
           image: The frame as (height, width, 3) RGB bytes. OpenCV's frames need `frame[..., ::-1]`.
           time: The frame's time in seconds, where frames come unevenly.
         """
-        corners, rows, arrival = self._read(boxes, scores, classes, image, time)
-        result = _result(corners, rows, *self._stream.update(arrival))
-        self._advance(arrival, time)
-        return result
+        return _update([self], [self._read(boxes, scores, classes, image, time)])[0]
 
     def skip(self, frames: int = 1) -> None:
         """Lets frames pass on which the detector did not run."""
@@ -128,42 +124,31 @@ class Tracker:
         tracker._class_numbers = {name: number for number, name in enumerate(saved["classes"])}
         return tracker
 
-    def _read(
-        self, boxes: Any, scores: Any, classes: Any, image: Any, time: float | None
-    ) -> tuple[Any, Any, Arrival]:
-        """All the corners, which of them are sound, and those as the stream takes them."""
-        corners, scores, classes = _columns(boxes, scores, classes)
+    def _read(self, boxes: Any, scores: Any, classes: Any, image: Any, time: float | None) -> "_Frame":
+        table, classes = _columns(boxes, scores, classes)
         seconds = (1 + self._skipped) / self._rate
-        if time is not None:
-            if not math.isfinite(time) or (self._time is not None and time < self._time):
-                raise InputError(
-                    f"time is {time} after {self._time}; it must not go back. Call reset() to start anew"
-                )
-            seconds = seconds if self._time is None else time - self._time
-        rows = sound(corners, scores)
-        if not self._warned and not rows.all():
-            self._warned, row = True, rows.argmin()
-            message = (
-                f"row {row} ({corners[row].tolist()}, score {scores[row]}) is not a finite x1, y1, x2, y2 box"
+        if time is None:
+            time = None if self._time is None else self._time + seconds
+        elif not math.isfinite(time) or (self._time is not None and time < self._time):
+            raise InputError(
+                f"time is {time} after {self._time}; it must not go back. Call reset() to start anew"
             )
-            warnings.warn(f"{message} with an area; such rows get no id", stacklevel=3)
-        if isinstance(self._stream, FlowStream):
-            rows[rows] = worth_tracking(scores[rows])
-        numbers = np.zeros(len(corners), int)
+        else:
+            seconds, time = seconds if self._time is None else time - self._time, float(time)
         if classes is not None and not self._ignore_classes:
             known = self._class_numbers
-            numbers[:] = [
+            table[:, 5] = [
                 known.setdefault(name if name == name else None, len(known)) for name in classes.tolist()
             ]
-        image = None if image is None else _array(image)
-        return corners, rows, Arrival(corners[rows], scores[rows], numbers[rows], image, seconds)
+        return _Frame(table, None if image is None else _array(image), seconds, time)
 
-    def _advance(self, arrival: Arrival, time: float | None) -> None:
-        if time is not None:
-            self._time = float(time)
-        elif self._time is not None:
-            self._time += arrival.seconds
-        self._skipped = 0
+    def _warn(self, frame: "_Frame") -> None:
+        usable = sound(frame.table)
+        if not self._warned and not usable.all():
+            self._warned, row = True, usable.argmin()
+            box = f"row {row} ({frame.table[row, :4].tolist()}, score {frame.table[row, 4]})"
+            message = f"{box} is not a finite x1, y1, x2, y2 box with an area; such rows get no id"
+            warnings.warn(message, stacklevel=4)
 
 
 class Cameras:
@@ -173,9 +158,6 @@ class Cameras:
         if count < 1:
             raise InputError(f"count is {count}; it must be 1 or more")
         self.trackers = [Tracker("flow", **options) for _ in range(count)]
-        self._streams: list[FlowStream] = [tracker._stream for tracker in self.trackers]  # type: ignore[misc]
-        for stream in self._streams:
-            stream.weights = self._streams[0].weights
 
     def update(
         self,
@@ -192,11 +174,37 @@ class Cameras:
         ]
         if any(len(column) != count for column in columns):
             raise InputError(f"there are {count} cameras; give each argument one entry for each")
-        frames = [tracker._read(*frame) for tracker, *frame in zip(self.trackers, *columns, strict=True)]
-        found = update_together(self._streams, [arrival for *_, arrival in frames])
-        for tracker, (*_, arrival), time in zip(self.trackers, frames, columns[-1], strict=True):
-            tracker._advance(arrival, time)
-        return [_result(frame[0], frame[1], *tracks) for frame, tracks in zip(frames, found, strict=True)]
+        return _update(self.trackers, list(map(Tracker._read, self.trackers, *columns)))
+
+
+class _Frame(NamedTuple):
+    table: np.ndarray  # Rows of x1, y1, x2, y2, score, class.
+    image: Any
+    seconds: float  # Since the previous update.
+    time: float | None
+
+
+def _update(trackers: list[Tracker], frames: list[_Frame]) -> list[Result]:
+    """Steps each tracker by its frame. The frames are joined first, so that NumPy's calls are shared."""
+    tables, images, seconds, times = zip(*frames, strict=True)
+    table, sizes = np.concatenate(tables), list(map(len, tables))
+    (rows,) = sound(table).nonzero()
+    if len(rows) < len(table):
+        for tracker, frame in zip(trackers, frames, strict=True):
+            tracker._warn(frame)
+    streams: list[Any] = [tracker._stream for tracker in trackers]
+    owners = np.arange(len(sizes)).repeat(sizes) if len(streams) > 1 else None
+    if isinstance(streams[0], FlowStream):
+        rows = rows[worth_tracking(table[:, 4][rows], None if owners is None else owners[rows])]
+    counts = np.array([len(rows)]) if owners is None else np.bincount(owners[rows], minlength=len(sizes))
+    arrival = Arrival(table.take(rows, 0), counts, images, seconds)
+    found, filtered = streams[0].update(arrival) if owners is None else update_together(streams, arrival)
+    ids, corners, (shown,) = np.zeros(len(table), int) - 1, table[:, :4].copy(), (found > 0).nonzero()
+    ids[rows], corners[rows[shown]] = found, filtered.take(shown, 0)
+    for tracker, time in zip(trackers, times, strict=True):
+        tracker._time, tracker._skipped = time, 0
+    bounds = itertools.pairwise(itertools.accumulate(sizes, initial=0))
+    return [Result(ids[start:stop], corners[start:stop]) for start, stop in bounds]
 
 
 def _array(values: Any) -> np.ndarray:
@@ -206,7 +214,8 @@ def _array(values: Any) -> np.ndarray:
     return np.asarray(values)
 
 
-def _columns(boxes: Any, scores: Any, classes: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
+def _columns(boxes: Any, scores: Any, classes: Any) -> tuple[np.ndarray, np.ndarray | None]:
+    """A new table of corners, scores and zeros, and the classes if there are any."""
     if hasattr(boxes, "xyxy") and hasattr(boxes, "class_id"):
         scores = boxes.confidence if scores is None else scores
         boxes, classes = boxes.xyxy, boxes.class_id if classes is None else classes
@@ -220,26 +229,21 @@ def _columns(boxes: Any, scores: Any, classes: Any) -> tuple[np.ndarray, np.ndar
         raise InputError(f"boxes have shape {table.shape}; give rows of x1, y1, x2, y2[, score[, class]]")
     if len(table) > MAX_DETECTIONS_PER_FRAME:
         raise InputError(f"a frame has {len(table):,} boxes; the limit is {MAX_DETECTIONS_PER_FRAME:,}")
-    if scores is None:
-        scores = table[:, 4] if table.shape[1] > 4 else np.ones(len(table))
+    if scores is None and table.shape[1] > 4:
+        scores = table[:, 4]
     classes = _array(classes).ravel() if classes is not None else table[:, 5] if table.shape[1] > 5 else None
     for name, column in (("scores", scores), ("classes", classes)):
         if column is not None and len(column) != len(table):
             raise InputError(f"there are {len(column)} {name} for {len(table)} boxes; give one for each")
-    return table[:, :4], scores, classes
+    copy = np.zeros((len(table), 6))
+    copy[:, :4], copy[:, 4] = table[:, :4], 1 if scores is None else scores
+    return copy, classes
 
 
-def _result(corners: np.ndarray, rows: np.ndarray, found: np.ndarray, filtered: np.ndarray) -> Result:
-    ids, boxes = np.full(len(corners), -1), corners.copy()
-    ids[rows] = found
-    boxes[ids > 0] = filtered[found > 0]
-    return Result(ids, boxes)
-
-
-def _rehearsal(max_boxes: int, image: Any) -> list[Arrival]:
+def _rehearsal(max_boxes: int, image: Any) -> Iterator[Arrival]:
     """A frame for each compiled size up to `max_boxes`."""
-    counts = sorted({capacity(count) for count in range(1, min(max_boxes, MAX_DETECTIONS_PER_FRAME) + 1)})
-    rows = [np.arange(count)[:, None] * 2.0 + [0, 0, 1, 1] for count in counts]
-    return [
-        Arrival(corners, np.ones(len(corners)), np.zeros(len(corners), int), image, 0.1) for corners in rows
-    ]
+    for count in sorted(
+        {capacity(count) for count in range(1, min(max_boxes, MAX_DETECTIONS_PER_FRAME) + 1)}
+    ):
+        table = np.arange(count)[:, None] * [2.0, 2, 2, 2, 0, 0] + [0, 0, 1, 1, 1, 0]
+        yield Arrival(table, np.array([count]), (image,), (0.1,))

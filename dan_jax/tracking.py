@@ -56,18 +56,25 @@ def check_method(method: str, checkpoint: object) -> None:
         raise InputError("sort has no weights; leave out the checkpoint, or choose flow or dan")
 
 
-def sound(corners: np.ndarray, scores: np.ndarray) -> np.ndarray:
-    """Which rows are boxes that can be tracked: finite, and with an area, in single precision."""
-    table = np.concatenate([corners, scores[:, None]], 1)
-    finite = (np.abs(table) < 1e12).all(1)
-    table = np.where(finite[:, None], table, 0).astype(np.float32)
-    return (table[:, 2] - table[:, 0] > 1e-9) & (table[:, 3] - table[:, 1] > 1e-9)
+def checked_rate(frame_rate: float) -> float:
+    if not 0.01 <= frame_rate <= 10_000:
+        raise InputError(f"frame_rate is {frame_rate}; it must be from 0.01 to 10,000 frames a second")
+    return float(frame_rate)
+
+
+def sound(table: np.ndarray) -> np.ndarray:
+    """Which rows of x1, y1, x2, y2, score can be tracked: finite, and with an area in single precision."""
+    finite = np.abs(table) < 1e12
+    if np.count_nonzero(finite) < finite.size:
+        table = np.where(finite.all(1, keepdims=True), table, 0)
+    table = table.astype(np.float32)
+    return np.minimum(table[:, 2] - table[:, 0], table[:, 3] - table[:, 1]) > 1e-9
 
 
 def trackable(boxes: Boxes) -> Boxes:
     """The rows that the default tracker looks at."""
-    boxes = boxes[sound(boxes.corners, boxes.scores)]
-    return boxes[worth_tracking(boxes.scores, np.unique(boxes.frames, return_index=True)[1])]
+    rows = np.flatnonzero(sound(np.c_[boxes.corners, boxes.scores]))
+    return boxes[rows[worth_tracking(boxes.scores[rows], boxes.frames[rows])]]
 
 
 def track_flow(

@@ -2,7 +2,7 @@
 
 import os
 import pathlib
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from typing import Any, Self
 
 import jax
@@ -67,6 +67,10 @@ class Embedder:
 
     def run(self, method: str, pictures: np.ndarray, boxes: np.ndarray) -> np.ndarray:
         """The model's `embed` or `pool` on the result of `views`, with one row an object."""
+        return self.start(method, pictures, boxes)()
+
+    def start(self, method: str, pictures: np.ndarray, boxes: np.ndarray) -> Callable[[], np.ndarray]:
+        """Begins `run` in the background. Call the result to wait for it."""
         count = boxes.size // 4
         if self.model.crops:
             inputs = list(zip(_blocks(pictures, _CROPS), _blocks(boxes, _CROPS), strict=True))
@@ -74,7 +78,7 @@ class Embedder:
             slots = max(_ROWS // 2, 1 << (count - 1).bit_length())
             inputs = [(pictures, _blocks(boxes[0], slots))]
         outputs = [_apply(self.model, self.variables, *block, method=method) for block in inputs]
-        return np.concatenate([rows for output in outputs for rows in np.asarray(output)])[:count]
+        return lambda: np.concatenate([rows for output in outputs for rows in np.asarray(output)])[:count]
 
     def embed_sequence(self, sequence: Sequence, boxes: Boxes) -> np.ndarray:
         """The (len(boxes), width) features of boxes in the sequence's frames."""

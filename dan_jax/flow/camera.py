@@ -10,21 +10,29 @@ _TAKEN = 0.85  # The filters get the rest of a shift, so that motion which goes 
 def common_shift(residuals: jax.Array, spreads: jax.Array, usable: jax.Array) -> jax.Array:
     """The shift that tracks share in one frame, or zero where they do not clearly share one.
 
-    `residuals` (2, detections, candidates) go from tracks' predictions to the detections that they may
-    explain, with the `spreads` (detections, candidates) that a still camera would leave.
+    `residuals` (2, candidates, detections) go from tracks' predictions to the detections that they may
+    explain, with the `spreads` (candidates, detections) that a still camera would leave.
     """
-    shift = jnp.zeros(2)
-    for looseness in (36, 9, 4):  # From a wide basin to a narrow one.
-        misfit = ((residuals - shift[:, None, None]) ** 2).sum(0) / (looseness * spreads**2)
-        fit = jnp.where(usable, 1 / (1 + misfit) ** 2, 0)
-        share = fit * fit / (fit.sum(1, keepdims=True) + 1e-9)
-        weights = jnp.where(usable, share / spreads**2, 0)
-        total = weights.sum() + 1e-20
-        shift = (weights * residuals).sum((1, 2)) / total
-    witnesses = 1 / (((weights.sum(1) / total) ** 2).sum() + 1e-9)
-    noise = (weights / total * ((residuals - shift[:, None, None]) ** 2).sum(0)).sum() / witnesses
-    significance = jnp.maximum(1 - 2 * noise / (shift @ shift + 1e-20), 0)
-    return _TAKEN * shift * significance * jnp.clip((witnesses - 1.5) / 2, 0, 1)
+    (x, y), precision = jnp.where(usable, residuals, 0), jnp.where(usable, 1 / spreads**2, 0)
+
+    def refine(shift: jax.Array, looseness: jax.Array) -> tuple[jax.Array, jax.Array]:
+        fit = usable / (1 + ((x - shift[0]) ** 2 + (y - shift[1]) ** 2) * precision / looseness) ** 2
+        weights = fit * fit * precision
+        sums = jnp.stack([fit, weights, weights * x, weights * y, weights * (x**2 + y**2)]).sum(1)
+        by_detection = sums[1:] / (sums[0] + 1e-9)
+        moments = jnp.vstack([by_detection, by_detection[0] ** 2]).sum(1)
+        return moments[1:3] / (moments[0] + 1e-20), moments
+
+    shift, moments = jax.lax.scan(refine, jnp.zeros(2), np.array([36, 9, 4], np.float32))  # Wide to narrow.
+    total, _, _, squares, concentration = moments[-1]
+    witnesses, power = total**2 / (concentration + 1e-30), shift[0] ** 2 + shift[1] ** 2
+    noise = jnp.maximum(squares / (total + 1e-20) - power, 0) / jnp.maximum(witnesses, 1)
+    return (
+        _TAKEN
+        * shift
+        * jnp.maximum(1 - 2 * noise / (power + 1e-20), 0)
+        * jnp.clip((witnesses - 1.5) / 2, 0, 1)
+    )
 
 
 def path_from_tracklets(

@@ -28,13 +28,19 @@ def squash(values: Any, unit: float = 0.05) -> Any:
     return xp.copysign(xp.log(1 + xp.abs(values) / unit), values) / 2
 
 
-def worth_tracking(scores: np.ndarray, frame_starts: Any = (0,)) -> np.ndarray:
+def worth_tracking(scores: np.ndarray, frames: np.ndarray | None = None) -> np.ndarray:
     """Leaves out boxes under 8% of their frame's best score, unless the frame has negative margins."""
     if not len(scores):
         return scores > 0
-    counts = np.diff(frame_starts, append=len(scores))
-    lowest, best = np.minimum.reduceat(scores, frame_starts), np.maximum.reduceat(scores, frame_starts)
-    return scores >= np.where(lowest < 0, lowest, 0.08 * best).repeat(counts)
+    if frames is None:
+        lowest, best = scores[scores.argmin()], scores[scores.argmax()]
+    else:
+        _, starts, owners = np.unique(frames, return_index=True, return_inverse=True)
+        lowest, best = (
+            np.minimum.reduceat(scores, starts)[owners],
+            np.maximum.reduceat(scores, starts)[owners],
+        )
+    return (lowest < 0) | (scores >= 0.08 * best)
 
 
 def crowding(own: Any, other: Any, other_is_stronger: Any) -> tuple[Any, Any, Any]:

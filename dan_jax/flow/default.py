@@ -11,10 +11,11 @@ from dan_jax.flow.clip import Clip
 from dan_jax.flow.networks import Weights
 from dan_jax.flow.replay import Replay
 from dan_jax.flow.solver import match
+from dan_jax.flow.state import RATES
 
 _BLOCK_ROWS, _BLOCK_FRAMES = 120_000, 40_000
 _MARGIN = 6  # Seconds that a block sees on each side of its border with the next. No link is as long.
-RATES = (1, 240)  # Frame rates outside this range are taken as its ends.
+
 
 # Gives consecutive parts of the detections a row of features each, and the picture's shift into each frame.
 View = Callable[[Boxes], tuple[np.ndarray, np.ndarray]]
@@ -24,7 +25,7 @@ View = Callable[[Boxes], tuple[np.ndarray, np.ndarray]]
 class Options:
     keep_boxes: bool = False  # Return the given boxes, with no smoothing and no filling.
     follow_camera: bool = True  # Estimate the camera's motion from the boxes.
-    rounds: tuple[float, ...] = tracklets.ROUNDS
+    rounds: tuple[tuple[float, int], ...] = tracklets.ROUNDS
 
 
 def track_online(

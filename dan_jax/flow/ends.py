@@ -22,6 +22,7 @@ _VELOCITY_NOISE = np.array([5000, 40, 0.4], np.float32)[:, None, None] * _SLOWER
 _START_VELOCITY_VARIANCE = np.array([20000, 1000, 200], np.float32)[:, None, None] * _SLOWER_SIZES
 _MEMORY = 12  # Boxes, in the running means.
 MOTION_FEATURES = 7
+DESCRIPTION_SIZE = MOTION_FEATURES + 2 * len(CUES) + 4
 
 
 class Sighting(NamedTuple):
@@ -58,11 +59,11 @@ class End(NamedTuple):
         places = position[:, :2] + velocity[:, :2] * seconds
         return xp.concat([places, xp.clip(sizes, self.box[2:] / 2, self.box[2:] * 2)], axis=1)
 
-    def shifted(self, shift: jax.Array) -> "End":
-        """The same ends after the picture moved by `shift`."""
-        move = jnp.pad(shift, (0, 2))[:, None]
+    def shifted(self, shift: Any) -> "End":
+        """The same ends after the picture moved by (2, n) `shift`."""
+        move = shift.__array_namespace__().concat([shift, 0 * shift])
         belief = self.belief + (np.arange(5) == 0)[:, None, None, None] * move
-        return self._replace(belief=belief, box=self.box + move, camera=self.camera - shift[:, None])
+        return self._replace(belief=belief, box=self.box + move, camera=self.camera - shift)
 
 
 _SHAPES = ((5, 3, 4), (4,), (len(CUES),), (2,), (len(CUES),), (4,), (), ())
@@ -96,9 +97,12 @@ def remoteness(last: Any, expected: Any, box: Any, seconds: Any) -> Any:
     """A cheap distance from an end's `last` and `expected` boxes to a later `box`, for gating."""
     xp = box.__array_namespace__()
     still, moving = (((box[0] - x) ** 2 + 2 * (box[1] - y) ** 2) for x, y in (last[:2], expected[:2]))
-    travel = xp.minimum(still, moving) * 4 / ((box[2] + last[2]) * (box[3] + last[3]))
-    wider, taller = ((box[side] - last[side]) / (box[side] + last[side]) for side in (2, 3))
-    return 0.05 * (1 + seconds) + (travel + 2 * wider**2 + 10 * taller**2) / (1 + seconds)
+    # Each side is inverted by itself, which keeps division out of the work on all pairs.
+    narrow, short, was_narrow, was_short = (1 / side for side in (*box[2:], *last[2:]))
+    travel = xp.minimum(still, moving) * (xp.sqrt(narrow * short) * xp.sqrt(was_narrow * was_short))
+    wider = (box[2] - last[2]) ** 2 * (narrow * was_narrow)
+    taller = (box[3] - last[3]) ** 2 * (short * was_short)
+    return 0.05 * (1 + seconds) + (travel + 0.5 * wider + 2.5 * taller) * (1 / (1 + seconds))
 
 
 def motion(end: End) -> jax.Array:
@@ -106,7 +110,7 @@ def motion(end: End) -> jax.Array:
     size = jnp.sqrt(end.box[2] * end.box[3])
     velocity = end.belief[1, :, :2] / size
     velocities = jnp.concatenate([velocity[::2], velocity[1:2] - velocity[2:]])
-    speeds = squash(jnp.sqrt((velocities**2).sum(1)), 0.2)
+    speeds = squash(jnp.sqrt(velocities[:, 0] ** 2 + velocities[:, 1] ** 2), 0.2)
     return jnp.concatenate([speeds, squash(end.jitter, 0.02)])
 
 
@@ -122,7 +126,7 @@ def description(end: End, interval: jax.Array) -> jax.Array:
     """What is known of one end by itself, when frames are `interval` seconds apart."""
     history = [jnp.log(end.boxes) / 2, 1 / end.boxes, squash(end.pace / interval, 1)]
     shape = jnp.log(end.box[3] / end.box[2])
-    return jnp.concatenate([end.cues, end.mean_cues, motion(end), jnp.stack([*history, shape])])
+    return jnp.concatenate([motion(end), end.cues, end.mean_cues, jnp.stack([*history, shape])])
 
 
 def outlook(end: End, seen: Sighting, seconds: jax.Array) -> jax.Array:

@@ -7,7 +7,7 @@ import numpy as np
 from dan_jax.flow.ends import remoteness
 from dan_jax.flow.graph import candidate_pairs
 
-_SOURCES_AT_ONCE = 4096
+_SOURCES_AT_ONCE = 1024
 _SLACK = 8  # A pair may be this many times as remote as its end's or its start's nearest,
 _MOST = 4  # and must be among this many nearest of one of them.
 _FARTHEST = 10
@@ -18,6 +18,7 @@ class Tips(NamedTuple):
 
     frames: np.ndarray  # (n,)
     boxes: np.ndarray  # (4, n)
+    patient: np.ndarray  # (n,) Whether it may bridge a long gap.
 
 
 def candidates(
@@ -25,13 +26,14 @@ def candidates(
     starts: Tips,
     velocities: np.ndarray,
     classes: np.ndarray,
-    max_gaps: np.ndarray,
+    gaps: tuple[int, int],
     rate: float,
     standing: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Sources, targets and their remoteness.
 
-    Each end has a velocity and a longest gap in frames. A start's `standing` source, unless -1, is kept.
+    Each end has a velocity. `gaps` are the longest in frames for any pair, and for two patient tips.
+    A start's `standing` source, unless -1, is kept.
     """
     sizes = np.sqrt(ends.boxes[2] * ends.boxes[3])
     nearest = np.full((2, len(classes)), np.inf, np.float32)
@@ -46,17 +48,22 @@ def candidates(
         np.minimum.at(nearest[1], targets, remote)
         return remote
 
-    def block(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def within(rows: np.ndarray, columns: np.ndarray, skipped: int, longest: int) -> np.ndarray:
         def reach(sources: np.ndarray, gaps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-            sources, seconds = rows[sources], gaps / rate
+            sources, seconds = rows[sources], (gaps + skipped) / rate
             x, travel = ends.boxes[0][sources], velocities[0][sources] * seconds
             radius = sizes[sources] * (1 + 1.5 * np.sqrt(seconds))
             return x + np.minimum(travel, 0) - radius, x + np.maximum(travel, 0) + radius
 
-        sources, targets = candidate_pairs(
-            starts.frames, ends.frames[rows], max_gaps[rows], starts.boxes[0], reach
-        )
-        sources = rows[sources]
+        first, last = starts.frames[columns], ends.frames[rows] + skipped
+        sources, targets = candidate_pairs(first, last, longest - skipped, starts.boxes[0][columns], reach)
+        return np.array([rows[sources], columns[targets]])
+
+    def block(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        soonest, latest = ends.frames[rows[[0, -1]]]
+        columns = np.flatnonzero((starts.frames > soonest) & (starts.frames <= latest + gaps[1]))
+        patient = rows[ends.patient[rows]], columns[starts.patient[columns]]
+        sources, targets = np.hstack([within(rows, columns, 0, gaps[0]), within(*patient, *gaps)])
         remote = measure(sources, targets)
         limit = np.minimum(_SLACK * np.maximum(nearest[0][sources], nearest[1][targets]), _FARTHEST)
         near = np.flatnonzero((remote < limit) & (standing[targets] != sources))

@@ -17,6 +17,12 @@ def clarity(cues: Any) -> Any:
     return (1.05 - cues[COVERED]) * (0.1 + cues[LEVEL])
 
 
+def products(first: Any, second: Any) -> Any:
+    """a.b, a.a and b.b, for the mean look a of each of the `first` sums and each of the `second` looks b."""
+    means = first[:, :-1] / (first[:, -1:] + 1e-9)
+    return jnp.stack([jnp.vecdot(a, b) for a, b in ((means, second), (means, means), (second, second))])
+
+
 def look_features(
     logits: jax.Array, products: jax.Array, before: End, after: End, seconds: jax.Array
 ) -> jax.Array:
@@ -26,10 +32,12 @@ def look_features(
     views = [
         (end.cues[COVERED], end.mean_cues[COVERED], end.cues[LEVEL], 1 / end.boxes) for end in (before, after)
     ]
-    columns = [logits, first, second, 2 * cosine, squash(1 - cosine), 2 * shared, squash(seconds, 0.1)]
+    columns = [logits / 4, first, second, 2 * cosine, squash(1 - cosine), 2 * shared, squash(seconds, 0.1)]
     return jnp.stack([*columns, *views[0], *views[1]], 1)
 
 
 def corrected(name: str, params: dict[str, Any], features: jax.Array) -> jax.Array:
     """The logits with appearance taken in. A link with a side that was never seen keeps its own."""
-    return jnp.where(features[:, 1] * features[:, 2] > 0, run(name, params, features)[:, 0], features[:, 0])
+    return jnp.where(
+        features[:, 1] * features[:, 2] > 0, run(name, params, features)[:, 0], 4 * features[:, 0]
+    )

@@ -13,6 +13,7 @@ import numpy as np
 
 from dan_jax.data import archive
 from dan_jax.flow.graph import pad
+from sort_jax.slots import pack
 
 KIND = "default tracker weights"
 _ROWS_AT_ONCE = 1024
@@ -20,21 +21,21 @@ SHIPPED = pathlib.Path(__file__).with_name("tracker.safetensors")
 
 
 class Network(nn.Module):
-    """An MLP whose first output corrects its first input, a prior logit, so it tracks even untrained."""
+    """An MLP whose first output corrects a prior logit, four times its first input. So it tracks untrained."""
 
     widths: tuple[int, ...]
     outputs: int = 1
 
     @nn.compact
     def __call__(self, features: jax.Array) -> jax.Array:
-        hidden = features.at[:, 0].divide(4)
+        hidden = features
         for width in self.widths:
             hidden = nn.relu(nn.Dense(width)(hidden))
         outputs = nn.Dense(self.outputs, kernel_init=nn.initializers.zeros)(hidden)
-        return outputs + features[:, :1] * (np.arange(self.outputs) == 0)
+        return outputs + 4 * features[:, :1] * (np.arange(self.outputs) == 0)
 
 
-# The two networks that judge boxes give logits: lives on, is true, and a share of each candidate box.
+# The two networks that judge boxes give logits: returns if missed, is true, and a share of each candidate box.
 NETWORKS = {
     "offline_link": Network((64, 32)),
     "offline_box": Network((48, 32), outputs=2 + 5 * 4),
@@ -47,8 +48,8 @@ INPUTS = {
     "offline_link": 177,
     "offline_box": 78,
     "offline_look": 15,
-    "online_link": 99,
-    "online_box": 57,
+    "online_link": 100,
+    "online_box": 56,
     "online_look": 15,
 }
 
@@ -62,6 +63,7 @@ class Thresholds(NamedTuple):
     confirm: float = 0.55  # Online, a track gets its id.
     report: float = 0.35  # Online, a confirmed track's box is reported.
     survive: float = 0.015  # Online, a lost track is kept.
+    insist: float = 0.75  # Online, the share of the best score at which the detector overrules those two.
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -83,6 +85,16 @@ class Weights:
     @functools.cached_property
     def on_device(self) -> dict[str, Any]:
         return jax.device_put(self.params)
+
+    @property
+    def online(self) -> tuple[dict[str, Any], Thresholds]:
+        """What the online step needs, as float32 arrays."""
+        params = {name: network for name, network in self.params.items() if name.startswith("online")}
+        return jax.tree.map(lambda values: np.asarray(values, np.float32), (params, self.thresholds))
+
+    @functools.cached_property
+    def online_packed(self) -> jax.Array:
+        return jax.device_put(pack(self.online))
 
 
 @functools.cache
@@ -112,11 +124,16 @@ def among_rivals(logits: Any, sources: Any, targets: Any, nodes: int, passes: in
         totals = np.bincount(owners, claims) if xp is np else jax.ops.segment_sum(claims, owners, nodes)
         return 1 / (1 + xp.maximum(totals[owners] - claims, 0))
 
-    at_source = at_target = 1.0
-    for _ in range(passes):
-        at_source = room(odds * at_target, sources)
-        at_target = room(odds * at_source, targets)
-    return xp.minimum(logits, 11) + xp.log(at_source * at_target)
+    def exchange(_: Any, rooms: tuple[Any, Any]) -> tuple[Any, Any]:
+        at_source = room(odds * rooms[1], sources)
+        return at_source, room(odds * at_source, targets)
+
+    rooms = (xp.ones_like(odds),) * 2
+    if xp is np:
+        rooms = functools.reduce(lambda rooms, index: exchange(index, rooms), range(passes), rooms)
+    else:
+        rooms = jax.lax.fori_loop(0, passes, exchange, rooms)
+    return xp.minimum(logits, 11) + xp.log(rooms[0] * rooms[1])
 
 
 def in_batches(function: Callable[..., tuple[jax.Array, ...]], *tables: Any) -> list[np.ndarray]:

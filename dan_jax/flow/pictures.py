@@ -1,6 +1,6 @@
 """What the default tracker takes from frames: each box's appearance, and the camera's motion."""
 
-import os
+import functools
 from typing import Any
 
 import numpy as np
@@ -9,8 +9,9 @@ from PIL import Image
 from skimage.registration import phase_cross_correlation
 
 from dan_jax.affinity.embedder import Embedder
-from dan_jax.affinity.views import as_rgb, frames_with
+from dan_jax.affinity.views import as_rgb, frames_with, views
 from dan_jax.data.sequence import Boxes, Sequence
+from dan_jax.flow import glances
 
 _SKETCH = (256, 144)  # Width and height.
 _WINDOW = np.outer(np.hanning(_SKETCH[1]), np.hanning(_SKETCH[0])).astype(np.float32) ** 0.5
@@ -20,25 +21,42 @@ _LEAST_AGREEMENT = 0.15  # Correlation after the shift. Below it, the frames sho
 class Viewer:
     """Reads the consecutive frames of one stream."""
 
-    def __init__(self, checkpoint: str | os.PathLike[str] | None = None) -> None:
-        self.embedder = Embedder.load(checkpoint)
-        self.previous = np.zeros(_SKETCH[::-1], np.float32)
+    def __init__(self) -> None:
+        self.embedder = _shipped_embedder()
+        self._sketch, self._glance = np.zeros(_SKETCH[::-1], np.float32), glances.Glance()
 
-    def view(self, image: Any, corners: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The features of the boxes, and the picture's shift in pixels since the previous frame."""
-        image = as_rgb(image)
-        before, self.previous = self.previous, sketch(image, corners)
-        return self.embedder.embed(image, corners), shift(before, self.previous) * image.shape[1::-1]
+    @property
+    def state(self) -> dict[str, np.ndarray]:
+        return self._glance._asdict() | {"sketch": self._sketch}
+
+    @state.setter
+    def state(self, arrays: dict[str, np.ndarray]) -> None:
+        self._sketch, self._glance = arrays["sketch"], glances.Glance(arrays["corners"], arrays["staleness"])
+
+    def view(self, image: Any, corners: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The boxes' features, zero for those not looked at, and the picture's shift since the last frame."""
+        image, looks = as_rgb(image), np.zeros((len(corners), self.embedder.width), np.float32)
+        rows, self._glance = glances.choose(self._glance, corners, scores)
+        features = self.embedder.start("embed", *views(self.embedder.model, image, corners[rows]))
+        before, self._sketch = self._sketch, sketch(image, corners)
+        moved = shift(before, self._sketch) * image.shape[1::-1]
+        looks[rows] = features()
+        return looks, moved
 
     def view_all(self, sequence: Sequence, boxes: Boxes) -> tuple[np.ndarray, np.ndarray]:
         """`view` for each frame that has boxes: features for each box, and a shift for each frame."""
-        views = [self.view(image, boxes.corners[rows]) for _, rows, image in frames_with(sequence, boxes)]
-        return np.concatenate([looks for looks, _ in views]), np.array([moved for _, moved in views])
+        frames = frames_with(sequence, boxes)
+        seen = [self.view(image, boxes.corners[rows], boxes.scores[rows]) for _, rows, image in frames]
+        return np.concatenate([looks for looks, _ in seen]), np.array([moved for _, moved in seen])
+
+
+_shipped_embedder = functools.cache(Embedder.load)
 
 
 def sketch(image: np.ndarray, corners: np.ndarray) -> np.ndarray:
     """The fine detail of a small grey copy, faded where objects are, since they move by themselves."""
-    green = Image.fromarray(np.ascontiguousarray(image[..., 1]))
+    stride = max(image.shape[0] // (3 * _SKETCH[1]), 1)
+    green = Image.fromarray(np.ascontiguousarray(image[::stride, ::stride, 1]))
     small = np.asarray(green.resize(_SKETCH, Image.Resampling.BOX), np.float32)
     background = np.ones_like(small)
     for left, top, right, bottom in (corners / (image.shape[1::-1] * 2)).clip(0, 1) * (_SKETCH * 2):

@@ -11,6 +11,7 @@ from sort_jax.boxes import to_corners
 from sort_jax.slots import capacity, move
 
 LONGEST_ABSENCE = 5.0  # Seconds.
+RATES = (1, 240)  # Frame rates outside this range are taken as its ends.
 
 
 class Frame(NamedTuple):
@@ -23,50 +24,69 @@ class Frame(NamedTuple):
 
 
 class State(NamedTuple):
-    ends: Any  # (END_SIZE, slots)
-    looks: Any  # (d + 1, slots) The running sum of weighted looks, then of their weights.
-    absence: Any  # (slots,) Seconds since the last sighting.
-    life: Any  # (4, slots) int32: in use, id (0 until confirmed), class, the number of its last detection
+    """A track's rows are written only when it is seen, so a lost one costs almost nothing."""
+
+    ends: Any  # (slots, END_SIZE)
+    traits: Any  # (slots, TRAITS) The end's `description`, and how true the track seemed.
+    looks: Any  # (slots, d + 1) The running sum of weighted looks, then of their weights.
+    life: Any  # (slots, 3) int32: id (0 until confirmed), class, the number of its last detection
+    patience: Any  # (slots,) The seconds that it may stay unseen.
+    absence: Any  # (slots,) The seconds since it was seen,
+    drift: Any  # (slots, 2) and the picture's motion since then.
     ranges: Ranges
     counts: Any  # (3,) int32: detections seen (it may wrap), ids given, detections that found no free slot
+
+    def alive(self, seconds: Any = 0) -> Any:
+        """The slots whose tracks may take a detection `seconds` after the last step."""
+        return (self.absence < self.patience) & (self.absence + seconds <= LONGEST_ABSENCE)
+
+    def end(self, slots: Any = slice(None)) -> End:
+        """The tracks' ends, where the picture has carried them."""
+        return End.of(self.ends[slots].T).shifted(self.drift[slots].T)
+
+
+TRAITS = ends.DESCRIPTION_SIZE + 1
+_PER_SLOT = State._fields[:-2]
 
 
 def init(slots: int, look_size: int = 0) -> State:
     """A state with room for `slots` tracks, lost and unconfirmed ones included."""
+
+    def zeros(*shape: int, dtype: type = np.float32) -> np.ndarray:
+        return np.zeros((slots, *shape), dtype)
+
     zero, far = np.zeros((), np.float32), np.full(3, np.inf, np.float32)
-    return State(
-        np.zeros((ends.END_SIZE, slots), np.float32),
-        np.zeros((look_size + 1, slots), np.float32),
-        np.zeros(slots, np.float32),
-        np.zeros((4, slots), np.int32),
-        Ranges(far, -far, zero, zero),
-        np.zeros(3, np.int32),
-    )
+    tables = zeros(ends.END_SIZE), zeros(TRAITS), zeros(look_size + 1), zeros(3, dtype=np.int32)
+    return State(*tables, zeros(), zeros(), zeros(2), Ranges(far, -far, zero, zero), np.zeros(3, np.int32))
 
 
-def with_room(state: State, boxes: int) -> State:
-    """The same tracks, in at least twice as many slots as `boxes`. Not for use under `jit`."""
-    slots = len(state.absence)
-    if slots // 8 <= max(boxes, 16) <= slots // 2:
-        return state
-    return resize(state, 2 * capacity(max(boxes, (np.asarray(state.life)[0].sum() + 1) // 2)))
+def rows_for(boxes: int) -> int:
+    """What to pad a frame to: 16, 32, 64, 128, 256, 384, 512, 768... Each size compiles once."""
+    return capacity(boxes) if boxes > 256 else max(16, 1 << (int(boxes) - 1).bit_length())
 
 
-def padded_rows(slots: int, boxes: int) -> int:
-    """What to pad a frame to. Tying it to the slots saves compiling, until lost tracks abound."""
-    return min(slots // 2, capacity(max(boxes, 64)))
+def slots_for(state: State, boxes: int) -> int:
+    """Twice the padded rows of a frame, or more where the live tracks need it. Not for use under `jit`."""
+    tracks = int(_on_host(state).alive().sum())
+    return 2 * rows_for(max(boxes, (tracks + boxes // 4 + 1) // 2))
 
 
 def resize(state: State, slots: int) -> State:
-    used = np.asarray(state.life)[0] > 0
-    per_slot = ("ends", "looks", "absence", "life")
-    moved: dict[str, Any] = {name: move(getattr(state, name), used, slots) for name in per_slot}
-    return state._replace(**moved)
+    """The same tracks in another number of slots. Not for use under `jit`."""
+    if slots == len(state.absence):
+        return state
+    state = _on_host(state)
+    return state._replace(
+        **{name: move(getattr(state, name).T, state.alive(), slots).T for name in _PER_SLOT}
+    )
 
 
 def lost(state: State, seconds: float = 0) -> tuple[np.ndarray, np.ndarray]:
     """The ids and expected corners of the tracks that are unseen `seconds` after the last step."""
-    used, ids, *_ = np.asarray(state.life)
-    absence = np.asarray(state.absence) + seconds
-    slots = np.flatnonzero((used > 0) & (ids > 0) & (absence > 0) & (absence <= LONGEST_ABSENCE))
-    return ids[slots], to_corners(End.of(np.asarray(state.ends)[:, slots]).expected(absence[slots])[1]).T
+    ids, absence = state.life[:, 0], state.absence + seconds
+    slots = np.flatnonzero(state.alive(seconds) & (ids > 0) & (absence > 0))
+    return ids[slots], to_corners(state.end(slots).expected(absence[slots])[1]).T
+
+
+def _on_host(state: State) -> State:
+    return state._replace(**{name: np.asarray(getattr(state, name)) for name in _PER_SLOT})

@@ -23,8 +23,11 @@ from dan_jax.flow.replay import Replay
 from dan_jax.flow.solver import match, solve
 from dan_jax.flow.state import LONGEST_ABSENCE
 
-ROUNDS = (0.8, 0.25)  # Each opens the links whose chance is under this.
-_REACH = 16  # A track may bridge this many frames for each of its boxes.
+# Each round opens the links under this chance, in the tracks of at least this many boxes.
+ROUNDS = ((0.8, 3), (0.25, 2))
+_LOYALTY = 0.6  # Added to a standing link's logit: a needless swap spoils two whole tracks.
+_SHORT_GAP = 5  # Frames. Any two tracklets may bridge this,
+_PATIENT, _OPEN = 4, 0.5  # and more if their tracks have this many boxes and their links under this chance.
 
 
 class Tracks(NamedTuple):
@@ -52,16 +55,18 @@ def link(
     clip: Clip,
     weights: Weights,
     links: Links,
-    rounds: tuple[float, ...] = ROUNDS,
+    rounds: tuple[tuple[float, int], ...] = ROUNDS,
     follow_camera: bool = True,
     witness: Callable[[Round], None] | None = None,
 ) -> Tracks:
     """Improves on the first round's `links`."""
     numbers = _paths(links)
     path = clip.camera + (_camera_path(clip, numbers) if follow_camera else 0)
-    for sure in rounds:
-        links = _relink(clip.doubting(_doubt(links)), path, weights, links, numbers, sure, witness)
-        numbers = _paths(links)
+    for sure, shortest in rounds:
+        taking_part = np.where(np.bincount(numbers)[numbers] >= shortest, numbers, -1)
+        if taking_part.max() >= 0:
+            links = _relink(clip.doubting(_doubt(links)), path, weights, links, taking_part, sure, witness)
+            numbers = _paths(links)
     return Tracks(numbers, _doubt(links), path)
 
 
@@ -90,7 +95,9 @@ def _relink(
     sure: float,
     witness: Callable[[Round], None] | None,
 ) -> Links:
-    frames, order, counts = clip.boxes.frames, np.argsort(tracks, kind="stable"), np.bincount(tracks)
+    """One round, on the detections whose `tracks` are not -1."""
+    frames, (left_out, counts) = clip.boxes.frames, np.split(np.bincount(tracks + 1), [1])
+    order = np.argsort(tracks, kind="stable")[left_out[0] :]
     starts = np.flatnonzero(links.chances[order] < sure)
     stops = np.append(starts[1:], len(order))
     first, last = order[starts], order[stops - 1]
@@ -101,19 +108,20 @@ def _relink(
     tails, heads, scene = summaries.summarise(clip, path, order, stops - 1, behind, starts, ahead)
     tail, head = End.of(tails.T), End.of(heads.T)
     standing = np.where(links.previous[first] >= 0, np.arange(len(first)) - 1, -1)
+    chances = links.chances[first]
+    onward = np.append(chances[1:], 0)
     sources, targets, remoteness = gating.candidates(
-        gating.Tips(frames[last], tail.box.copy()),
-        gating.Tips(frames[first], head.box.copy()),
+        gating.Tips(frames[last], tail.box.copy(), (behind >= _PATIENT) & (onward < _OPEN)),
+        gating.Tips(frames[first], head.box.copy(), (ahead >= _PATIENT) & (chances < _OPEN)),
         tail.belief[1, 1, :2].copy(),
         clip.boxes.classes[first],
-        np.minimum(round(LONGEST_ABSENCE * clip.rate), _REACH * clip.stride * behind),
+        (_SHORT_GAP * clip.stride, round(LONGEST_ABSENCE * clip.rate)),
         clip.rate,
         standing,
     )
 
-    chances = links.chances[first]
     own = np.where(standing[targets] == sources, chances[targets], 0)
-    rivals = np.pad(chances[1:], (0, 1))[sources] - own, chances[targets] - own
+    rivals = onward[sources] - own, chances[targets] - own
     seconds = (frames[first][targets] - frames[last][sources]) / clip.rate
     tables: list[Any] = [np.c_[seconds, remoteness, own, *rivals], (tails, sources), (heads, targets)]
     if clip.looks is not None:
@@ -129,7 +137,8 @@ def _relink(
         witness(Round(links.previous, last[sources], first[targets], *features))
 
     found = expit(among_rivals(logits.astype(float), sources, targets, len(first)))
-    ends_used, starts_used = match(sources, targets, logits - logit(weights.thresholds.link))
+    gains = logits + _LOYALTY * (own > 0) - logit(weights.thresholds.link)
+    ends_used, starts_used = match(sources, targets, gains)
     previous, chances = links.previous.copy(), links.chances.copy()
     previous[first], chances[first] = -1, 0
     previous[first[starts_used]] = last[ends_used]
@@ -154,7 +163,7 @@ def _price(
     prior = jnp.where(own > 0, jnp.log((own + 0.05) / (1.05 - own)), -3 - jnp.log1p(remoteness))
     timing = [squash(seconds, 0.1), squash(seconds / interval - 1, 0.5)]
     columns = [
-        jnp.stack([prior, own > 0, *rivals, jnp.log(remoteness + 0.01) / 2, *timing]),
+        jnp.stack([prior / 4, own > 0, *rivals, jnp.log(remoteness + 0.01) / 2, *timing]),
         jnp.tile(context.at[0].apply(jnp.sqrt)[:, None], len(seconds)),
         squash(jnp.abs(velocities[0] + velocities[1]), 0.2).reshape(-1, len(seconds)),
     ]

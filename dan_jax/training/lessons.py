@@ -1,7 +1,7 @@
 """Training data for the default tracker: run it on a labelled scene, and mark the choices that it met."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import jax
@@ -11,18 +11,21 @@ from scipy.special import expit
 
 from dan_jax.data.overlaps import overlapping
 from dan_jax.data.sequence import Boxes
-from dan_jax.flow import online, smoothing, tracklets
+from dan_jax.flow import glances, online, smoothing, tracklets
 from dan_jax.flow.clip import Clip
 from dan_jax.flow.graph import pad
 from dan_jax.flow.networks import Weights, among_rivals, in_batches, run
 from dan_jax.flow.replay import Replay
 from dan_jax.flow.solver import match
-from dan_jax.training.scenes import EXCUSED, FALSE, Scene
+from dan_jax.training.scenes import EXCUSED, Scene
 from sort_jax.boxes import to_centres, to_corners
 
 GROUP = 128  # Links that are trained on together, with their rivals among them.
 _EASY_SHARE = 0.1  # Of the links that the tracker already gets right, this share is kept, with more weight.
 _BOXES_KEPT, _GROUPS_KEPT = 1000, 100  # From one scene, so that no crowd drowns the others.
+
+
+_SENIORITY = 5  # Boxes. A younger track should yield to an older one of the same object.
 
 
 class Links(NamedTuple):
@@ -39,7 +42,7 @@ class Verdicts(NamedTuple):
     truth: Any  # (n, 4) Zeros where there is no object.
     worth: Any  # What a perfect box would be worth, from 0 to 1.
     judged: Any  # Whether the box counts at all.
-    lives: Any  # Whether the track will be seen again, or -1 where that is not asked.
+    lives: Any  # Whether a track that is missed next will be seen again, or -1 where that is not asked.
 
 
 Lessons = dict[str, Any]  # `Links` or `Verdicts` by the name of the network that they train.
@@ -47,11 +50,10 @@ Lessons = dict[str, Any]  # `Links` or `Verdicts` by the name of the network tha
 
 def study(scene: Scene, weights: Weights, rng: np.random.Generator) -> Lessons:
     """With looks, the lessons are for the two appearance networks. Without, for the other four."""
-    clip = Clip.of(scene.detections, scene.rate, scene.looks)
+    looks = None if scene.looks is None else scene.looks * glances.chosen(scene.detections)[:, None]
+    clip = Clip.of(scene.detections, scene.rate, looks)
     traces: list[tuple[np.ndarray, online.Trace]] = []
-    _, seeds = Replay(weights, scene.rate).track(
-        clip.boxes, scene.looks, witness=lambda *seen: traces.append(seen)
-    )
+    _, seeds = Replay(weights, scene.rate).track(clip.boxes, looks, witness=lambda *seen: traces.append(seen))
     objects, lengths = _followed(clip.boxes.ids, seeds.previous)
     rounds: list[tracklets.Round] = []
     linked = tracklets.link(clip, weights, seeds, witness=rounds.append)
@@ -63,12 +65,10 @@ def study(scene: Scene, weights: Weights, rng: np.random.Generator) -> Lessons:
     }
     names = {mode: mode + ("_link" if scene.looks is None else "_look") for mode in links}
     lessons: Lessons = {
-        name: _grouped(name, joined(links[mode]), weights, rng) for mode, name in names.items()
+        name: _grouped(name, joined(links[mode]), weights, rng) for mode, name in names.items() if links[mode]
     }
     if scene.looks is None:
-        lessons["online_box"] = _sample(
-            joined([_step_verdicts(scene, objects, *seen) for seen in traces]), rng
-        )
+        lessons["online_box"] = _sample(_step_verdicts(scene, objects, seeds.previous, traces), rng)
         lessons["offline_box"] = _sample(_draft_verdicts(scene, smoothing.draft(clip, linked)), rng)
     return lessons
 
@@ -137,37 +137,44 @@ def _step_links(
 ) -> Links:
     """A detection should join a track of its object: the established one, where there are two."""
     real = trace.candidates >= 0
-    step, place, _ = np.nonzero(real)
+    step, _, place = np.nonzero(real)
     sources, targets = trace.candidates[real], rows[step, place]
     before, after = objects[sources], boxes.ids[targets]
-    merit = np.minimum(lengths[sources], 5) + (trace.links.previous[step, place] == sources) / 2
+    merit = np.minimum(lengths[sources], _SENIORITY) + (trace.links.previous[step, place] == sources) / 2
     labels = _best((before == after) & (before >= 0), targets, merit)
-    features, owners = (
-        trace.link_features.reshape(*real.shape, -1)[real],
-        boxes.frames[targets] * len(boxes) + sources,
-    )
+    queued = np.arange(real[0].size) < real.sum((1, 2))[:, None]
+    features = trace.link_features[queued.reshape(real.shape)]
+    owners = boxes.frames[targets] * len(boxes) + sources
     return Links(features, owners, targets, labels, _link_weights(before, after))
 
 
-def _step_verdicts(scene: Scene, objects: np.ndarray, rows: np.ndarray, trace: online.Trace) -> Verdicts:
-    """A sighted track should give its object's box. A lost one should live if its object returns."""
-    boxes, step = scene.detections, np.nonzero(trace.used)[0]
-    latest, sighted = trace.latest[trace.used], trace.sighted[trace.used]
-    truth = scene.truth[scene.truth.rows(boxes.frames[rows[0, 0]], boxes.frames[rows.max()] + 1)]
-    label_of = {
-        key: row for row, key in enumerate(zip(truth.frames.tolist(), truth.ids.tolist(), strict=True))
-    }
-    keys = zip(boxes.frames[latest].tolist(), boxes.ids[latest].tolist(), strict=True)
-    labels = np.array([label_of.get(key, -1) for key in keys], int)
+def _step_verdicts(
+    scene: Scene, objects: np.ndarray, previous: np.ndarray, traces: list[tuple[np.ndarray, online.Trace]]
+) -> Verdicts:
+    """A track should give its object's box. If it is then missed, it should wait if its object returns."""
+    boxes, truth = scene.detections, scene.truth
+    steps, count = np.unique(boxes.frames, return_inverse=True)[1], len(boxes)
+
+    def keys(table: Boxes) -> Iterator[tuple[int, int]]:
+        return zip(table.frames.tolist(), table.ids.tolist(), strict=True)
+
+    label_of = {key: row for row, key in enumerate(keys(truth))}
+    labels = np.array([label_of.get(key, -1) for key in keys(boxes)], int)
     centres = to_centres(np.vstack([truth.corners, np.zeros(4)])[labels].T).T
-    last_row = np.full(boxes.ids.max() - EXCUSED + 1, -1)
-    last_row[boxes.ids] = np.arange(len(boxes))
-    held = objects[latest]
-    claimed = (held[:, None] == np.append(boxes.ids, FALSE)[rows][step]).any(1)
-    lives = np.where(sighted, -1, (held >= 0) & (last_row[held] > rows.max(1)[step]) & ~claimed)
-    worth = (labels >= 0) * np.where(held == boxes.ids[latest], 1, 0.5)
-    judged = sighted & (boxes.ids[latest] != EXCUSED)
-    return Verdicts(trace.box_features[trace.used], trace.boxes[trace.used], centres, worth, judged, lives)
+    worth = (labels >= 0) * np.where(objects == boxes.ids, 1, 0.5)
+
+    present = np.zeros((steps[-1] + 2, boxes.ids.max() - EXCUSED + 1), bool)
+    present[steps, boxes.ids] = True
+    to_come = np.logical_or.accumulate(present[::-1])[::-1]
+    returns = (objects >= 0) & (to_come & ~present)[steps + 1, objects]
+    goes_on = np.isin(np.arange(count), previous[steps[previous] == steps - 1]) | (steps == steps[-1])
+    features, candidates = (
+        np.concatenate([getattr(trace, name)[rows >= 0] for rows, trace in traces])
+        for name in ("box_features", "boxes")
+    )
+    return Verdicts(
+        features, candidates, centres, worth, boxes.ids != EXCUSED, np.where(goes_on, -1, returns)
+    )
 
 
 def _sample(verdicts: Verdicts, rng: np.random.Generator) -> Verdicts:

@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Callable
 
 import numpy as np
+import scipy.ndimage
 
 from dan_jax.data.overlaps import overlapping
 from dan_jax.data.sequence import Boxes, Sequence
@@ -53,25 +54,6 @@ def labelled(sequence: Sequence, looks: np.ndarray | None = None) -> Scene:
     return Scene(boxes.replace(ids=ids, visibility=visibility), truth, sequence.frame_rate or 30, looks)
 
 
-def invented(rng: np.random.Generator) -> Scene:
-    """Objects of any shape and speed, exactly detected. The public data has nothing so small or fast."""
-    count, length = int(rng.choice([1, 2, 3, 5, 10, 20])), 300
-    speed = np.exp(rng.uniform(-4.5, 0.4))  # Box sizes a frame.
-    sizes = np.exp(
-        rng.normal(0, 0.5, 2) + rng.normal(0, rng.uniform(0, 0.3), (count, 1, 1)) + np.zeros((length, 1))
-    )
-    swerves = rng.normal(0, speed * rng.choice([0, 0, 0.02, 0.15]), (count, length, 2))
-    places = (rng.normal(0, speed, (count, 1, 2)) + swerves.cumsum(1)).cumsum(1)
-    places += rng.uniform(0, 12 + 20 * speed, (count, 1, 2)) - places[:, length // 2, None]
-    ids, frames = np.mgrid[:count, :length]
-    born, gone = rng.uniform(-length, length / 2, (count, 1)), rng.uniform(length / 2, 2 * length, (count, 1))
-    alive = (born <= frames) & (frames <= gone)
-    scores = np.broadcast_to(rng.uniform(rng.choice([0.35, 0.9]), 0.9, (count, 1)), ids.shape)
-    truth = Boxes.of(frames[alive], np.dstack([places, places + sizes])[alive], scores[alive], ids[alive])
-    scene = Scene(truth, truth, 30)
-    return _occluded(scene, rng) if rng.random() < 0.7 else scene
-
-
 def drawing(scenes: list[Scene], strength: float = 1) -> Callable[[np.random.Generator], Scene]:
     """A source of `varied` clips from `scenes`."""
     return lambda rng: varied(scenes[rng.integers(len(scenes))], rng, strength)
@@ -84,6 +66,14 @@ def varied(scene: Scene, rng: np.random.Generator, strength: float = 1) -> Scene
         if rng.random() < chance * strength and len(scene.detections):
             scene = change(scene, rng)
     return scene
+
+
+def smooth_noise(rng: np.random.Generator, shape: tuple[int, ...], span: float) -> np.ndarray:
+    """Noise of unit variance that changes over about `span` steps of the last axis."""
+    margin = int(2 * span) + 1
+    white = rng.normal(size=(*shape[:-1], shape[-1] + 2 * margin))
+    smooth = scipy.ndimage.gaussian_filter1d(white, span, radius=margin)[..., margin:-margin]
+    return smooth * max(2 * np.pi**0.5 * span, 1) ** 0.5
 
 
 def _retimed(scene: Scene, rng: np.random.Generator, strength: float) -> Scene:
@@ -121,9 +111,7 @@ def _stretched(scene: Scene, rng: np.random.Generator) -> Scene:
 
 def _panned(scene: Scene, rng: np.random.Generator) -> Scene:
     length = max(scene.detections.frames[-1], scene.truth.frames.max(initial=0)) + 1
-    window = np.hanning(3 + int(scene.rate * np.exp(rng.uniform(-2, 1))))
-    noise = rng.normal(size=(2, length + len(window) - 1))
-    speeds = np.array([np.convolve(axis, window / np.linalg.norm(window), "valid") for axis in noise]).T
+    speeds = smooth_noise(rng, (2, length), scene.rate * np.exp(rng.uniform(-3.5, -0.5))).T
     height = np.median(to_centres(scene.detections.corners.T)[3])
     path = np.tile(speeds.cumsum(0) * [1, 0.3] * height * np.exp(rng.uniform(-2, 0.7)) / scene.rate, 2)
     tables = (scene.detections, scene.truth)
@@ -140,15 +128,18 @@ def _emptier(scene: Scene, rng: np.random.Generator) -> Scene:
     return scene.keeping(rows).replace(truth=scene.truth[kept[scene.truth.ids]])
 
 
-def _noisier(scene: Scene, rng: np.random.Generator) -> Scene:
+def noisier(scene: Scene, rng: np.random.Generator, most: float = 0.03) -> Scene:
     boxes = scene.detections
     centres = to_centres(boxes.corners.T)
-    noise = rng.standard_t(5, centres.shape) * rng.uniform(0, 0.03) * (2 - 1.5 * boxes.visibility)
+    noise = rng.standard_t(5, centres.shape) * rng.uniform(0, most)
+    lasting = smooth_noise(rng, centres.shape, rng.uniform(1, 6)) * rng.uniform(0, most)
+    noise[:, np.argsort(boxes.ids, kind="stable")] += lasting  # A detector repeats its errors.
+    noise *= (2 - 1.5 * boxes.visibility) * np.array([[1], [0.6], [1], [0.6]])
     noisy = np.vstack([centres[:2] + noise[:2] * centres[2:], centres[2:] * np.exp(1.5 * noise[2:])])
     return scene.replace(detections=boxes.replace(corners=to_corners(noisy).T))
 
 
-def _blinder(scene: Scene, rng: np.random.Generator) -> Scene:
+def blinder(scene: Scene, rng: np.random.Generator) -> Scene:
     """A weaker detector: it doubts and misses hidden objects, and a few others."""
     boxes = scene.detections
     sight = (boxes.visibility + rng.normal(0, 0.08, len(boxes)) - rng.uniform(-0.1, 0.2)) / rng.uniform(
@@ -159,7 +150,7 @@ def _blinder(scene: Scene, rng: np.random.Generator) -> Scene:
     return scene.replace(detections=boxes.replace(scores=scores)).keeping(rows)
 
 
-def _occluded(scene: Scene, rng: np.random.Generator) -> Scene:
+def occluded(scene: Scene, rng: np.random.Generator) -> Scene:
     boxes = scene.detections
     count = boxes.ids.max() + 3
     start = boxes.frames[rng.integers(len(boxes), size=count)]
@@ -212,9 +203,9 @@ _CHANGES = (
     (0.4, _stretched),
     (0.2, _panned),
     (0.08, _emptier),
-    (0.3, _noisier),
-    (0.4, _blinder),
-    (0.25, _occluded),
+    (0.3, noisier),
+    (0.4, blinder),
+    (0.25, occluded),
     (0.2, _haunted),
     (0.2, _cut),
     (0.35, _recalibrated),

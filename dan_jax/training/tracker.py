@@ -15,7 +15,7 @@ from dan_jax.errors import InputError
 from dan_jax.evaluation.scoring import Scores
 from dan_jax.flow.networks import Weights
 from dan_jax.tracking import track_flow, track_sequences, trackable
-from dan_jax.training import practice, results, scenes
+from dan_jax.training import invented, practice, results, scenes
 from dan_jax.training.scenes import Scene
 
 
@@ -34,7 +34,7 @@ def default_config() -> ConfigDict:
         "extra_video": 0.03,
     }
     config.shares = ConfigDict(shares)
-    config.invented = 0.12
+    config.invented = ConfigDict({"specks": 0.1, "players": 0.16, "traffic": 0.06})
     config.held_out = ()  # Endings of videos' names. These train sequences are scored in place of val.
     config.scored = "mot17_yolox"
 
@@ -70,11 +70,16 @@ def train(config: ConfigDict, root: pathlib.Path, workdir: epath.Path | None = N
         [scenes.labelled(each) for each in load_set(root, name, "train") if not _named(each, config.held_out)]
         for name in shares
     ]
-    chances = np.array([*shares.values(), config.invented])
+    makers = [getattr(invented, name) for name in config.invented]
+    chances = np.array([*shares.values(), *config.invented.values()])
 
     def draw(rng: np.random.Generator) -> Scene:
         index = rng.choice(len(chances), p=chances / chances.sum())
-        scene = scenes.invented(rng) if index == len(sets) else sets[index][rng.integers(len(sets[index]))]
+        scene = (
+            sets[index][rng.integers(len(sets[index]))]
+            if index < len(sets)
+            else makers[index - len(sets)](rng)
+        )
         return scenes.varied(scene, rng)
 
     weights = Weights.load(config.start) if config.start else practice.untrained(config.train.seed)
