@@ -4,8 +4,6 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-_TAKEN = 0.85  # The filters get the rest of a shift, so that motion which goes on becomes velocity.
-
 
 def common_shift(residuals: jax.Array, spreads: jax.Array, usable: jax.Array) -> jax.Array:
     """The shift that tracks share in one frame, or zero where they do not clearly share one.
@@ -27,12 +25,7 @@ def common_shift(residuals: jax.Array, spreads: jax.Array, usable: jax.Array) ->
     total, _, _, squares, concentration = moments[-1]
     witnesses, power = total**2 / (concentration + 1e-30), shift[0] ** 2 + shift[1] ** 2
     noise = jnp.maximum(squares / (total + 1e-20) - power, 0) / jnp.maximum(witnesses, 1)
-    return (
-        _TAKEN
-        * shift
-        * jnp.maximum(1 - 2 * noise / (power + 1e-20), 0)
-        * jnp.clip((witnesses - 1.5) / 2, 0, 1)
-    )
+    return shift * jnp.maximum(1 - 2 * noise / (power + 1e-20), 0) * jnp.clip((witnesses - 1.5) / 2, 0, 1)
 
 
 def path_from_tracklets(

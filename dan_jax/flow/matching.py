@@ -10,7 +10,7 @@ from dan_jax.flow import ends, looks
 from dan_jax.flow.cues import squash
 from dan_jax.flow.ends import Sighting
 from dan_jax.flow.nearby import MOST, Candidates
-from dan_jax.flow.networks import INPUTS, among_rivals, run
+from dan_jax.flow.networks import NETWORKS, among_rivals, run
 from dan_jax.flow.state import Frame, State
 from sort_jax.assignment import match
 from sort_jax.slots import rank
@@ -55,7 +55,7 @@ def price(
         priced = price_some(queue.reshape(MOST, count)[index])
         return tuple(table.at[index].set(part) for table, part in zip(found, priced, strict=True))
 
-    width = INPUTS["online_look" if with_looks else "online_link"]
+    width = NETWORKS["online_look" if with_looks else "online_link"].inputs
     empty = jnp.zeros((MOST, count)), jnp.zeros((MOST, count, width))
     logits, features = jax.lax.fori_loop(0, -(-near.real.sum() // count), advance, empty)
     return jnp.where(near.real, logits.ravel()[places].reshape(MOST, count), _NEVER), features

@@ -9,7 +9,7 @@ from dan_jax.flow import camera, ends
 from dan_jax.flow.state import State
 
 MOST = 6  # Tracks for each detection.
-_SLACK = 8  # A pair may be this many times as remote as its detection's or its track's nearest.
+_SLACK = 4  # A pair may be this many times as remote as its detection's or its track's nearest.
 _FARTHEST = 40
 _WITNESS = 3  # Boxes. A younger track's own motion would be taken for the camera's.
 _NONE = jnp.iinfo(jnp.int32).max

@@ -7,7 +7,6 @@ import pathlib
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-import flax.linen as nn
 import jax
 import numpy as np
 
@@ -20,37 +19,26 @@ _ROWS_AT_ONCE = 1024
 SHIPPED = pathlib.Path(__file__).with_name("tracker.safetensors")
 
 
-class Network(nn.Module):
-    """An MLP whose first output corrects a prior logit, four times its first input. So it tracks untrained."""
-
+class Network(NamedTuple):
+    inputs: int
     widths: tuple[int, ...]
     outputs: int = 1
 
-    @nn.compact
-    def __call__(self, features: jax.Array) -> jax.Array:
-        hidden = features
-        for width in self.widths:
-            hidden = nn.relu(nn.Dense(width)(hidden))
-        outputs = nn.Dense(self.outputs, kernel_init=nn.initializers.zeros)(hidden)
-        return outputs + 4 * features[:, :1] * (np.arange(self.outputs) == 0)
+    @property
+    def module(self) -> Any:
+        from dan_jax.flow.mlp import MLP  # Flax is slow to load, and a program that was kept needs none.
+
+        return MLP(self.widths, self.outputs)
 
 
-# The two networks that judge boxes give logits: returns if missed, is true, and a share of each candidate box.
+# The two networks that judge boxes give logits: returns if missed, is true, and a share of each candidate.
 NETWORKS = {
-    "offline_link": Network((64, 32)),
-    "offline_box": Network((48, 32), outputs=2 + 5 * 4),
-    "offline_look": Network((16,)),
-    "online_link": Network((64, 48)),
-    "online_box": Network((48, 32), outputs=2 + 4 * 4),
-    "online_look": Network((16,)),
-}
-INPUTS = {
-    "offline_link": 177,
-    "offline_box": 78,
-    "offline_look": 15,
-    "online_link": 100,
-    "online_box": 56,
-    "online_look": 15,
+    "offline_link": Network(177, (64, 32)),
+    "offline_box": Network(78, (48, 32), outputs=2 + 5 * 4),
+    "offline_look": Network(15, (16,)),
+    "online_link": Network(100, (64, 48)),
+    "online_box": Network(56, (48, 32), outputs=2 + 4 * 4),
+    "online_look": Network(15, (16,)),
 }
 
 
@@ -59,10 +47,10 @@ class Thresholds(NamedTuple):
 
     link: float = 0.25  # Offline, two tracklets join.
     keep: float = 0.35  # Offline, a box is reported.
-    match: float = 0.2  # Online, a track takes a detection.
+    match: float = 0.3  # Online, a track takes a detection.
     confirm: float = 0.55  # Online, a track gets its id.
     report: float = 0.35  # Online, a confirmed track's box is reported.
-    survive: float = 0.015  # Online, a lost track is kept.
+    survive: float = 0.06  # Online, a lost track is kept.
     insist: float = 0.75  # Online, the share of the best score at which the detector overrules those two.
 
 
@@ -104,7 +92,7 @@ def _shipped() -> Weights:
 
 def run(name: str, params: dict[str, Any], features: jax.Array) -> Any:
     """One of `NETWORKS` on (n, features)."""
-    return NETWORKS[name].apply({"params": params[name]}, features)
+    return NETWORKS[name].module.apply({"params": params[name]}, features)
 
 
 def blend(outputs: jax.Array, candidates: jax.Array) -> jax.Array:

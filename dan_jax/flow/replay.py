@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 
-import jax
 import numpy as np
 
 from dan_jax.data.sequence import Boxes
@@ -11,6 +10,7 @@ from dan_jax.flow.graph import pad
 from dan_jax.flow.networks import Weights
 
 _FRAMES_AT_ONCE = 16
+_SHORT = 8000  # Boxes. So few are tracked at one size, which is quicker than loading a second.
 
 
 class Replay:
@@ -53,13 +53,13 @@ class Replay:
                 pad(motion[part], _FRAMES_AT_ONCE)[None],
                 self._follow_camera,
                 bool(witness),
+                room=counts.max() * (len(boxes) < _SHORT),
             )
             parts.append(found)
-            if witness and trace:
-                trace = jax.tree.map(
-                    lambda field, steps=len(counts[part]): np.asarray(field)[0, :steps], trace
-                )
-                places = np.arange(trace.boxes.shape[1])
-                witness(np.where(places < counts[part, None], starts[part, None] + places, -1), trace)
+            if witness:
+                previous, chances, *seen = (np.asarray(leaf)[0, : len(counts[part])] for leaf in trace)
+                places = np.arange(previous.shape[1])
+                rows = np.where(places < counts[part, None], starts[part, None] + places, -1)
+                witness(rows, online.Trace(online.Links(previous, chances), *seen))
         ids, corners, previous, chances = map(np.concatenate, zip(*parts, strict=True))
         return online.Tracks(ids.astype(int), corners.astype(float)), online.Links(previous, chances)

@@ -4,6 +4,7 @@ Every track is smoothed at several strengths. A network mixes them box by box an
 the strength follows the motion.
 """
 
+import functools
 from typing import Any, NamedTuple
 
 import jax
@@ -12,6 +13,7 @@ import scipy.linalg
 from scipy.special import logit
 
 from dan_jax.data.sequence import Boxes
+from dan_jax.flow import programs
 from dan_jax.flow.clip import Clip, crowd
 from dan_jax.flow.cues import COVERED, DOUBT, LEVEL, SHADOWED, squash
 from dan_jax.flow.networks import Weights, blend, in_batches, run
@@ -35,7 +37,7 @@ class Draft(NamedTuple):
 def finish(draft: Draft, weights: Weights) -> tuple[np.ndarray, np.ndarray]:
     """Whether to report each box of the draft, and its corners."""
     logits, centres = in_batches(
-        lambda *parts: _judge(weights.on_device, *parts), draft.features, draft.boxes
+        functools.partial(programs.jit(_judge), weights.on_device), draft.features, draft.boxes
     )
     return logits > logit(weights.thresholds.keep), to_corners(centres.T).T
 
@@ -123,7 +125,6 @@ def _smoothed(values: np.ndarray, trust: np.ndarray, numbers: np.ndarray, span: 
     return scipy.linalg.solveh_banded(bands, (values * trust).T, lower=True, check_finite=False).T
 
 
-@jax.jit
 def _judge(params: dict[str, Any], features: jax.Array, boxes: jax.Array) -> tuple[jax.Array, jax.Array]:
     outputs = run("offline_box", params, features)
     return outputs[:, 1], blend(outputs, boxes)

@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from dan_jax.flow import online
+from dan_jax.flow import online, programs
 from dan_jax.flow.networks import Weights
 from dan_jax.flow.state import Frame, State, init, resize, rows_for, slots_for
 from sort_jax.slots import pack, unpack
@@ -53,22 +53,26 @@ def advance(
     motion: np.ndarray,
     follow_camera: bool = True,
     traced: bool = False,
-) -> tuple[Found, online.Trace | None]:
+    room: int = 0,
+) -> tuple[Found, tuple[jax.Array, ...]]:
     """Tracks rows of x1, y1, x2, y2, score, class and look, of which (streams, frames) `counts` belong to each
     frame in turn. `motion` (streams, frames, 3) holds each frame's seconds and shift.
 
-    Slots are added until every detection finds one.
+    If `traced`, the leaves of each `online.Trace` come back too. There are slots for at least `room` boxes, and more are added until every detection finds one.
     """
     most, slots = int(counts.max()), memories[0].slots
-    if not 3 * slots // 16 < max(most, 7) <= slots // 2 or any(each.slots != slots for each in memories):
-        slots = max(slots_for(each.state, most) for each in memories)
+    if not 3 * slots // 16 < max(most, room, 7) <= slots // 2 or any(
+        each.slots != slots for each in memories
+    ):
+        slots = max(slots_for(each.state, max(most, room)) for each in memories)
     while True:
-        rows = min(slots // 2, rows_for(max(most, 128)))  # Tying the two sizes saves compiling.
+        rows = min(slots // 2, rows_for(max(most, room, 128)))  # Tying the two sizes saves compiling.
         frames = np.zeros((*counts.shape, rows + 1, detections.shape[1]), np.float32)
         real = np.s_[0, 0, :most] if counts.size == 1 else np.arange(rows + 1) < counts[..., None]
         frames[real], frames[:, :, rows, :3] = detections, motion
         states = np.array([memory.resized(slots) for memory in memories])
-        output, trace = _compiled(slots, follow_camera, traced)(weights.online_packed, states, frames)
+        run = programs.jit(_run, slots=slots, follow_camera=follow_camera, traced=traced)
+        output, trace = run(weights.online_packed, states, frames)
         output, size = np.asarray(output), states.shape[1]
         if not np.count_nonzero(output[:, size - 1]):  # A state ends with its count of overflows.
             break
@@ -83,27 +87,24 @@ def advance(
 _blank = functools.lru_cache(8)(init)
 
 
-@functools.cache
-def _compiled(slots: int, follow_camera: bool, traced: bool) -> Any:
-    def run(packed_weights: jax.Array, states: jax.Array, frames: jax.Array) -> tuple[jax.Array, Any]:
-        params, thresholds = unpack(packed_weights, Weights.load().online)
+def _run(
+    weights: jax.Array, states: jax.Array, frames: jax.Array, *, slots: int, follow_camera: bool, traced: bool
+) -> tuple[jax.Array, Any]:
+    params, thresholds = unpack(weights, Weights.load().online)
 
-        def step(state: State, table: jax.Array) -> tuple[State, Any]:
-            rows, motion = table[:-1], table[-1]
-            classes = rows[:, 5].astype(jnp.int32)
-            frame = Frame(rows[:, :4], rows[:, 4], classes, rows[:, 6:], motion[0], motion[1:3])
-            state, tracks, trace = online.traced_step(params, thresholds, state, frame, follow_camera)
-            found = jnp.column_stack([field.view(jnp.int32) for field in (*tracks, *trace.links)])
-            return state, (jnp.pad(found, ((0, 1), (0, 0))), trace if traced else None)
+    def step(state: State, table: jax.Array) -> tuple[State, Any]:
+        rows, motion = table[:-1], table[-1]
+        frame = Frame(
+            rows[:, :4], rows[:, 4], rows[:, 5].astype(jnp.int32), rows[:, 6:], motion[0], motion[1:3]
+        )
+        state, tracks, trace = online.traced_step(params, thresholds, state, frame, follow_camera)
+        found = jnp.column_stack([field.view(jnp.int32) for field in (*tracks, *trace.links)])
+        return state, (jnp.pad(found, ((0, 1), (0, 0))), tuple(jax.tree.leaves(trace)) if traced else ())
 
-        def stream(packed: jax.Array, tables: jax.Array) -> tuple[jax.Array, Any]:
-            state, (found, trace) = jax.lax.scan(
-                step, unpack(packed, init(slots, frames.shape[3] - 6)), tables
-            )
-            return pack(state, found), trace
+    def stream(packed: jax.Array, tables: jax.Array) -> tuple[jax.Array, Any]:
+        state, (found, trace) = jax.lax.scan(step, unpack(packed, init(slots, frames.shape[3] - 6)), tables)
+        return pack(state, found), trace
 
-        if len(states) > 1:
-            return jax.vmap(stream)(states, frames)
-        return jax.tree.map(lambda field: field[None], stream(states[0], frames[0]))
-
-    return jax.jit(run)
+    if len(states) > 1:
+        return jax.vmap(stream)(states, frames)
+    return jax.tree.map(lambda field: field[None], stream(states[0], frames[0]))

@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from dan_jax.flow import ends, looks
+from dan_jax.flow import ends, looks, programs
 from dan_jax.flow.clip import Clip
 from dan_jax.flow.cues import CUES
 from dan_jax.flow.ends import End, Sighting
@@ -43,7 +43,9 @@ def summarise(
         back = np.maximum(seen - 1 - np.arange(seen[0])[:, None], 0)
         history = np.empty((_HISTORY, _AT_ONCE, table.shape[1]), np.float32)
         table.take(places[padded] - direction[padded] * back, 0, history[: seen[0]], "clip")
-        rows[group] = np.asarray(_filter(history, lengths[padded].astype(np.float32)))[: len(group)]
+        rows[group] = np.asarray(programs.jit(_filter)(history, lengths[padded].astype(np.float32)))[
+            : len(group)
+        ]
     return rows[: len(tails)], rows[len(tails) :], ends.scene(rows[:, ends.END_SIZE :].T, lengths)
 
 
@@ -66,7 +68,6 @@ def mean_looks(
     return sums / total[:, None]
 
 
-@jax.jit
 def _filter(history: jax.Array, lengths: jax.Array) -> jax.Array:
     def sighting(index: Any) -> Sighting:
         return Sighting(*jnp.split(history[index].T[1:], [4, 4 + len(CUES)]))

@@ -13,7 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 from scipy.special import expit, logit
 
-from dan_jax.flow import camera, ends, gating, looks, summaries
+from dan_jax.flow import camera, ends, gating, looks, programs, summaries
 from dan_jax.flow.clip import Clip
 from dan_jax.flow.cues import squash
 from dan_jax.flow.ends import End, Sighting
@@ -131,7 +131,8 @@ def _relink(
         tables.append(np.c_[np.vecdot(before[sources], after[targets]), *norms])
     context = np.r_[clip.stride / clip.rate, sure, scene].astype(np.float32)
     logits, *features = in_batches(
-        functools.partial(_price, weights.on_device, context, bool(witness)), *tables
+        functools.partial(programs.jit(_price, with_features=bool(witness)), weights.on_device, context),
+        *tables,
     )
     if witness:
         witness(Round(links.previous, last[sources], first[targets], *features))
@@ -147,15 +148,15 @@ def _relink(
     return Links(previous, chances)
 
 
-@functools.partial(jax.jit, static_argnames="with_features")
 def _price(
     params: dict[str, Any],
     context: jax.Array,
-    with_features: bool,
     pairs: jax.Array,
     tails: jax.Array,
     heads: jax.Array,
     products: jax.Array | None = None,
+    *,
+    with_features: bool,
 ) -> tuple[jax.Array, ...]:
     (seconds, remoteness, own, *rivals), interval = pairs.T, context[0]
     before, after = End.of(tails.T), End.of(heads.T)

@@ -15,7 +15,7 @@ from ml_collections import ConfigDict
 from dan_jax.errors import InputError
 from dan_jax.flow import layer
 from dan_jax.flow.graph import Flow, Graph
-from dan_jax.flow.networks import INPUTS, NETWORKS, Weights, among_rivals, blend, run
+from dan_jax.flow.networks import NETWORKS, Weights, among_rivals, blend, run
 from dan_jax.progress import progress
 from dan_jax.training import lessons, loop
 from dan_jax.training.lessons import GROUP, Lessons, Links, Verdicts
@@ -41,7 +41,7 @@ def loop_defaults() -> ConfigDict:
 def untrained(seed: int = 0) -> Weights:
     def init(key: jax.Array) -> dict[str, Any]:
         return {
-            name: network.init(key, jnp.zeros((1, INPUTS[name])))["params"]
+            name: network.module.init(key, jnp.zeros((1, network.inputs)))["params"]
             for name, network in NETWORKS.items()
         }
 
