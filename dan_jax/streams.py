@@ -1,7 +1,6 @@
 """The three methods behind `Tracker`, each following one live stream through the same few calls."""
 
 import dataclasses
-
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np

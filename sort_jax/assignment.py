@@ -1,7 +1,7 @@
 """Exact assignment by shortest augmenting paths, started from the greedy match.
 
 Only rows that lose their best column to another row start a search, so an easy frame costs two passes over
-the matrix. There is no scatter or sort here, which lets XLA compile a whole frame into one CPU kernel.
+the matrix.
 """
 
 from typing import NamedTuple
@@ -47,8 +47,8 @@ def match(gains: jax.Array) -> tuple[jax.Array, jax.Array]:
         return jnp.full(rows, -1), jnp.full(columns, -1)
     gains = jnp.where(gains > 0, gains, 0)
     best = gains.max(1)
-    wish = jnp.where(best > 0, first(best == gains.T), -1)
-    row_of = first(wish[:, None] == jnp.arange(columns))
+    wish = jnp.where(best > 0, _first(gains == best[:, None]), -1)
+    row_of = holders(wish, columns)
     granted = row_of[wish] == jnp.arange(rows)
     greedy = _Match(
         jnp.where(granted, wish, -1), row_of, jnp.zeros(columns, gains.dtype), (wish >= 0) & ~granted
@@ -57,16 +57,22 @@ def match(gains: jax.Array) -> tuple[jax.Array, jax.Array]:
     return exact.column_of, exact.row_of
 
 
-def first(mask: jax.Array) -> jax.Array:
-    """The first true index along the leading axis, or -1. Unlike argmax, this vectorises on a CPU."""
-    index = jnp.where(mask, lax.broadcasted_iota(jnp.int32, mask.shape, 0), len(mask)).min(0)
-    return jnp.where(index < len(mask), index, -1)
+def holders(keys: jax.Array, size: int) -> jax.Array:
+    """For each number under `size`, the first index at which `keys` holds it, or -1."""
+    count = len(keys)
+    found = jnp.full(size, count).at[keys].min(jnp.arange(count), mode="drop", wrap_negative_indices=False)
+    return jnp.where(found < count, found, -1).astype(jnp.int32)
+
+
+def _first(mask: jax.Array) -> jax.Array:
+    """The first true index along the last axis, which must have one. On a CPU, argmax is far slower."""
+    return jnp.where(mask, jnp.arange(mask.shape[-1], dtype=jnp.int32), mask.shape[-1]).min(-1)
 
 
 def _augment(gains: jax.Array, state: _Match) -> _Match:
     """Adds one waiting row by Dijkstra's search for the cheapest chain of displacements."""
     rows, columns = (jnp.arange(size, dtype=jnp.int32) for size in gains.shape)
-    source, none = first(state.waiting), jnp.int32(-1)
+    source, none = _first(state.waiting), jnp.int32(-1)
 
     def expand(search: _Search) -> _Search:
         offers = gains[search.row]
@@ -79,7 +85,7 @@ def _augment(gains: jax.Array, state: _Match) -> _Match:
 
         frontier = jnp.where(search.settled, jnp.inf, distance)
         nearest = frontier.min()
-        column = first(frontier == nearest)
+        column = _first(frontier == nearest)
         owner, goes_on = state.row_of[column], nearest < length
         ends_free = goes_on & (owner < 0)
         return _Search(

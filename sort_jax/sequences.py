@@ -1,4 +1,4 @@
-"""SORT over whole sequences: `lax.scan` along each, and sequences spread over the cores."""
+"""SORT over whole sequences: a compiled loop along each, and sequences spread over the cores."""
 
 import concurrent.futures
 import functools
@@ -7,12 +7,15 @@ import os
 from collections.abc import Sequence
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from numpy.typing import ArrayLike
 
 from sort_jax import core
 from sort_jax.live import as_corners
 from sort_jax.slots import check_count
+
+_FRAMES_AT_ONCE = 256
 
 
 def track(
@@ -47,19 +50,21 @@ def track_rows(
     found = [(frames[:0], frames[:0], np.empty((0, 4), np.float32))]
     while first < len(counts):
         slots = state.life.shape[1]
-        length = min(128, max(2, 2**20 // slots**2))
-        rows = slice(starts[first], starts[min(first + length, len(counts))])
-        padded = np.zeros((length * slots, 4), np.float32)
+        room = min(_FRAMES_AT_ONCE, max(2, 2**22 // slots**2))
+        length = min(room, len(counts) - first)
+        rows = slice(starts[first], starts[first + length])
+        padded = np.zeros((room * slots, 4), np.float32)
         padded[(frames[rows] - first) * slots + places[rows]] = corners[rows]
-        after, tracks = _scan(state, padded.reshape(length, slots, 4), settings)
+        after, tracks = _scan(state, padded.reshape(room, slots, 4), length, settings)
         if np.asarray(after.counts)[2]:
             state = core.resize(state, slots + 1)
             continue
-        boxes, ids, taken = (np.asarray(field).reshape(length * slots, -1) for field in tracks)
-        shown = np.flatnonzero(ids)
-        shown = shown[np.argsort((shown // slots << 32) - ids.take(shown), kind="stable")]
+        tracks = np.asarray(tracks).reshape(-1, 6)[: length * slots]
+        (shown,) = tracks[:, 4].nonzero()
+        shown = shown[np.argsort((shown // slots << 32) - tracks[:, 4][shown], kind="stable")]
+        tracks = tracks.take(shown, 0)
         found.append(
-            (starts[first + shown // slots] + taken.take(shown), ids.take(shown), boxes.take(shown, 0))
+            (starts[first + shown // slots] + tracks[:, 5], tracks[:, 4], tracks[:, :4].view(np.float32))
         )
         state, first = after, first + length
     all_rows, all_ids, all_boxes = map(np.concatenate, zip(*found, strict=True))
@@ -67,5 +72,13 @@ def track_rows(
 
 
 @functools.partial(jax.jit, static_argnames="settings")
-def _scan(state: core.State, boxes: jax.Array, settings: core.Settings) -> tuple[core.State, core.Tracks]:
-    return jax.lax.scan(functools.partial(core.step, settings=settings), state, boxes)
+def _scan(
+    state: core.State, boxes: jax.Array, length: int, settings: core.Settings
+) -> tuple[core.State, jax.Array]:
+    """Steps through the first `length` frames. Their `Tracks` come back side by side, as int32."""
+
+    def advance(frame: jax.Array, carry: tuple[core.State, jax.Array]) -> tuple[core.State, jax.Array]:
+        state, tracks = core.step(carry[0], boxes[frame], settings)
+        return state, carry[1].at[frame].set(jnp.column_stack([field.view(jnp.int32) for field in tracks]))
+
+    return jax.lax.fori_loop(0, length, advance, (state, jnp.zeros((*boxes.shape[:2], 6), jnp.int32)))

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from sort_jax.assignment import first
+from sort_jax.assignment import holders
 
 MAX_BOXES = 10_000  # In one frame. The matrices of a frame grow with the square of this.
 
@@ -32,7 +32,7 @@ def rank(mask: jax.Array) -> jax.Array:
 
 def allocate(newcomers: jax.Array, free: jax.Array) -> jax.Array:
     """The index of the newcomer that each slot receives, or -1. Both arguments are masks."""
-    return jnp.where(free, first(rank(newcomers)[:, None] == rank(free)), -1)
+    return jnp.where(free, holders(rank(newcomers) - 1, len(free))[rank(free) - 1], -1)
 
 
 def move(array: Any, used: np.ndarray, slots: int) -> np.ndarray:

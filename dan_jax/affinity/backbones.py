@@ -1,7 +1,5 @@
 """Networks from pictures to lists of feature maps, finest first."""
 
-import functools
-import itertools
 from collections.abc import Callable
 
 import flax.linen as nn
@@ -10,25 +8,9 @@ import jax.numpy as jnp
 
 from dan_jax.affinity.convolution import Conv
 from dan_jax.affinity.normalisation import Activation
+from dan_jax.affinity.pooling import halved, max_pool
 
 Maps = list[jax.Array]
-
-
-def max_pool(x: jax.Array, side: int, stride: int, padding: tuple[int, int] = (0, 0)) -> jax.Array:
-    """As a maximum of shifted maps, which a CPU computes many times faster than `nn.max_pool`."""
-    height, width = ((n + sum(padding) - side) // stride + 1 for n in x.shape[1:3])
-    edges = [
-        (padding[0], (n + (side - 1) // stride) * stride - padding[0] - have, 0)
-        for n, have in zip((height, width), x.shape[1:3], strict=True)
-    ]
-    x = jax.lax.pad(x, jnp.array(-jnp.inf, x.dtype), [(0, 0, 0), *edges, (0, 0, 0)])
-    cells = x.reshape(
-        len(x), -1, stride, x.shape[2] // stride, stride, x.shape[3]
-    )  # Strided slices are slow.
-    shifts = itertools.product([divmod(shift, stride) for shift in range(side)], repeat=2)
-    return functools.reduce(
-        jnp.maximum, (cells[:, i : i + height, a, j : j + width, b] for (i, a), (j, b) in shifts)
-    )
 
 
 class VGGStage(nn.Module):
@@ -44,12 +26,17 @@ class VGGStage(nn.Module):
             return x
 
         if self.number == 1:
-            x = max_pool(convolutions(x, 64, 64), 2, 2)
-            x = max_pool(convolutions(x, 128, 128), 2, 2)
+            for width in (
+                64,
+                128,
+            ):  # The ReLU commutes with the pool, and has less to do after it.
+                x = convolutions(x, width)
+                x = nn.relu(halved(Conv(width)(x)))
             return convolutions(x, 256, 256, 256)
         if self.number == 2:
-            return convolutions(max_pool(x, 2, 2, (0, 1)), 512, 512, 512)
-        x = max_pool(convolutions(max_pool(x, 2, 2), 512, 512, 512), 3, 1, (1, 1))
+            even = jnp.pad(x, [(0, 0), *((0, side % 2) for side in x.shape[1:3]), (0, 0)])
+            return convolutions(halved(even), 512, 512, 512)
+        x = max_pool(convolutions(halved(x), 512, 512, 512), 3, 1, (1, 1))
         x = nn.relu(Conv(1024, dilation=6)(x))
         return nn.relu(Conv(1024, side=1)(x))
 

@@ -47,18 +47,31 @@ class Conv(nn.Module):
         )
         kernel = kernel.astype(x.dtype)
         if (
-            (self.side, self.stride, self.dilation, self.padded) == (3, 1, 1, True)
+            (self.side, self.stride, self.padded) == (3, 1, True)
             and x.shape[-1] >= _LEAST_CHANNELS
             and math.prod(x.shape[:-1]) >= 16 * _LEAST_TILES
             and x.dtype == jnp.float32
         ):
-            return jax.lax.platform_dependent(x, kernel, cpu=winograd, default=self._direct) + bias
+            return jax.lax.platform_dependent(x, kernel, cpu=self._winograd, default=self._direct) + bias
         return self._direct(x, kernel) + bias
+
+    @nn.nowrap
+    def _winograd(self, x: jax.Array, kernel: jax.Array) -> jax.Array:
+        """A dilated convolution is a plain one on each grid of pixels that lie `dilation` apart."""
+        (batch, height, width, _), step = x.shape, self.dilation
+        x = jnp.pad(x, ((0, 0), (0, -height % step), (0, -width % step), (0, 0)))
+        down, across = x.shape[1] // step, x.shape[2] // step
+        grids = x.reshape(batch, down, step, across, step, -1).transpose(0, 2, 4, 1, 3, 5)
+        y = winograd(jax.lax.collapse(grids, 0, 3), kernel).reshape(*grids.shape[:-1], -1)
+        return y.transpose(0, 3, 1, 4, 2, 5).reshape(*x.shape[:-1], -1)[:, :height, :width]
 
     @nn.nowrap
     def _direct(self, x: jax.Array, kernel: jax.Array) -> jax.Array:
         if self.side == 1:  # On a CPU, a product's gradient is several times faster than a convolution's.
             return x[:, :: self.stride, :: self.stride] @ kernel[0, 0]
+        if x.shape[1:3] == (4, 4) and not self.padded:  # The selector's patches, likewise.
+            windows = [x[:, i : i + 2, j : j + 2] for i in range(3) for j in range(3)]
+            return jnp.concatenate(windows, -1) @ jax.lax.collapse(kernel, 0, 3)
         padding = self.padded * self.dilation * (self.side // 2)
         return jax.lax.conv_general_dilated(
             x,

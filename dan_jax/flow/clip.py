@@ -6,7 +6,7 @@ import numpy as np
 
 from dan_jax.data.overlaps import overlapping
 from dan_jax.data.sequence import Boxes
-from dan_jax.flow.cues import Ranges, crowding, detection_cues, with_doubt
+from dan_jax.flow.cues import Ranges, crowding, detection_cues, top_score, with_doubt
 from sort_jax.boxes import to_centres
 
 
@@ -26,14 +26,16 @@ class Clip:
     def of(
         cls, boxes: Boxes, rate: float, looks: np.ndarray | None = None, path: np.ndarray | None = None
     ) -> "Clip":
-        corners, scores = boxes.corners, boxes.scores
+        frames, starts = np.unique(boxes.frames, return_index=True)
+        runner_up, best = np.sort(np.append(np.maximum.reduceat(boxes.scores, starts), -np.inf))[-2:]
+        corners, scores = boxes.corners, np.minimum(boxes.scores, top_score(best, runner_up))
         low, high = (
             np.append(scores.min(), corners[:, :2].min(0)),
             np.append(scores.max(), corners[:, 2:].max(0)),
         )
         centres = to_centres(np.ascontiguousarray(corners.T))
         cues = detection_cues(centres, scores, crowd(boxes), Ranges(low, high, scores.mean(), scores.var()))
-        steps = np.diff(np.unique(boxes.frames))
+        steps = np.diff(frames)
         stride = int(np.median(steps)) if len(steps) > 2 else 1
         path = np.zeros((2, boxes.frames[-1] + 1)) if path is None else path
         return cls(boxes, max(rate, stride), stride, centres, cues.astype(np.float32), looks, path)

@@ -11,6 +11,7 @@ from sort_jax.boxes import area, intersection, iou
 
 CUES = ("level", "certainty", "rank", "spread", "covered", "shadowed", "overlap", "side", "ceiling", "doubt")
 LEVEL, COVERED, SHADOWED, DOUBT = map(CUES.index, ("level", "covered", "shadowed", "doubt"))
+_WILD = 2  # Times the best score of any other frame.
 
 
 class Ranges(NamedTuple):
@@ -41,6 +42,12 @@ def worth_tracking(scores: np.ndarray, frames: np.ndarray | None = None) -> np.n
             np.maximum.reduceat(scores, starts)[owners],
         )
     return (lowest < 0) | (scores >= 0.08 * best)
+
+
+def top_score(best: Any, runner_up: Any) -> Any:
+    """The top of the scale, from the best scores of two frames. One frame's wild score does not set it."""
+    xp = best.__array_namespace__()
+    return xp.where((runner_up > 0) & (best > _WILD * runner_up), runner_up, best)
 
 
 def crowding(own: Any, other: Any, other_is_stronger: Any) -> tuple[Any, Any, Any]:

@@ -12,7 +12,7 @@ from dan_jax.flow.ends import Sighting
 from dan_jax.flow.nearby import MOST, Candidates
 from dan_jax.flow.networks import NETWORKS, among_rivals, run
 from dan_jax.flow.state import Frame, State
-from sort_jax.assignment import match
+from sort_jax.assignment import holders, match
 from sort_jax.slots import rank
 
 _NEVER = -30.0  # A logit.
@@ -31,8 +31,8 @@ def price(
     Most candidates are not real, so the real ones are gathered to the front and priced a row at a time.
     """
     count, interval = len(frame.scores), jnp.maximum(frame.elapsed, 1e-3)
-    places, pairs = rank(near.real.ravel()) - 1, jnp.arange(near.real.size)
-    queue = jnp.zeros_like(pairs).at[places].set(pairs, mode="drop", wrap_negative_indices=False)
+    places = rank(near.real.ravel()) - 1
+    queue = holders(places, len(places))
     with_looks = frame.looks.shape[1] > 0
 
     def price_some(pairs: jax.Array) -> tuple[jax.Array, jax.Array]:

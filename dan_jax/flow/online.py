@@ -11,7 +11,7 @@ import numpy as np
 from jax.scipy.special import logit
 
 from dan_jax.flow import ends, looks, matching, nearby
-from dan_jax.flow.cues import LEVEL, SHADOWED, Ranges, crowding, detection_cues, squash, with_doubt
+from dan_jax.flow.cues import LEVEL, SHADOWED, Ranges, crowding, detection_cues, squash, top_score, with_doubt
 from dan_jax.flow.ends import End, Sighting
 from dan_jax.flow.networks import Thresholds, blend, run
 from dan_jax.flow.state import LONGEST_ABSENCE, Frame, State
@@ -53,7 +53,7 @@ def traced_step(
     params: dict[str, Any], thresholds: Thresholds, state: State, frame: Frame, follow_camera: bool = True
 ) -> tuple[State, Tracks, Trace]:
     state = jax.tree.map(jnp.asarray, state)
-    valid, seen, ranges = _observe(state, frame)
+    valid, seen, ranges, peaks = _observe(state, frame)
     alive, interval = state.alive(frame.elapsed), jnp.maximum(frame.elapsed, 1e-3)
     state = state._replace(
         patience=state.patience * alive,
@@ -103,27 +103,30 @@ def traced_step(
     )
     added = jnp.stack([valid, ids > state.counts[1], newcomers & (slots < 0)]).sum(1, dtype=jnp.int32)
     return (
-        State(*written, ranges, state.counts + added),  # type: ignore[call-arg]
+        State(*written, ranges, peaks, state.counts + added),  # type: ignore[call-arg]
         Tracks(shown, to_corners(blend(outputs, boxes).T).T),
         Trace(links, jnp.where(near.real, latest[near.slots], -1), link_features, box_features, boxes),
     )
 
 
-def _observe(state: State, frame: Frame) -> tuple[jax.Array, Sighting, Ranges]:
-    """Which rows are boxes, their sightings, and the ranges with this frame taken in."""
+def _observe(state: State, frame: Frame) -> tuple[jax.Array, Sighting, Ranges, jax.Array]:
+    """Which rows are boxes, their sightings, and the ranges and peaks with this frame taken in."""
     table = jnp.vstack([frame.scores, frame.corners.T])
     valid = jnp.vstack([table[3:] > table[1:3], jnp.isfinite(table)]).all(0)
     table = jnp.where(valid, table, np.array([[0], [0], [0], [1], [1]], np.float32))
-    scores, corners = table[0], table[1:].T
+    extremes = jnp.where(valid, jnp.vstack([-table[:3], table[:1], table[3:]]), -jnp.inf).max(1)
+    peaks = jnp.maximum(state.peaks, jnp.minimum(extremes[3], jnp.append(jnp.inf, state.peaks[0])))
+    top = top_score(*peaks)
+    scores, corners = jnp.where(valid, jnp.minimum(table[0], top), 0), table[1:].T
 
     old, added = state.ranges, valid.sum(dtype=jnp.int32)
-    count = jnp.minimum(state.counts[0].astype(jnp.uint32), _SCORE_MEMORY).astype(jnp.int32) + added
+    remembered = jnp.minimum(state.counts[0].astype(jnp.uint32), _SCORE_MEMORY).astype(jnp.int32)
+    count = added + remembered * (top >= old.high[0])  # What a wild score spoiled is forgotten.
     share = valid / jnp.maximum(count, 1)
     mean = old.mean + share @ (scores - old.mean)
-    extremes = jnp.where(valid, jnp.vstack([-table[:3], scores, table[3:]]), -jnp.inf).max(1)
     ranges = Ranges(
         jnp.minimum(old.low, -extremes[:3]),
-        jnp.maximum(old.high, extremes[3:]),
+        jnp.append(top, jnp.maximum(old.high[1:], extremes[4:])),
         mean,
         jnp.maximum(old.variance + share @ ((scores - old.mean) * (scores - mean) - old.variance), 0),
     )
@@ -132,7 +135,7 @@ def _observe(state: State, frame: Frame) -> tuple[jax.Array, Sighting, Ranges]:
     crowd = jnp.stack([jnp.where(others, part, 0).max(0) for part in pairs])
     centres = to_centres(table[1:])
     cues = jnp.where(valid, detection_cues(centres, scores, crowd, ranges), 0)
-    return valid, Sighting(centres, cues, jnp.zeros_like(centres[:2])), ranges
+    return valid, Sighting(centres, cues, jnp.zeros_like(centres[:2])), ranges, peaks
 
 
 def _appraise(

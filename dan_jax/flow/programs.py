@@ -1,4 +1,4 @@
-"""Traced programs, kept beside JAX's cache of compiled ones. Tracing costs a new process more than loading."""
+"""Traced programs, kept beside JAX's cache of compiled ones. Loading one is quicker than tracing it."""
 
 import contextlib
 import functools

@@ -34,6 +34,7 @@ class State(NamedTuple):
     absence: Any  # (slots,) The seconds since it was seen,
     drift: Any  # (slots, 2) and the picture's motion since then.
     ranges: Ranges
+    peaks: Any  # (2,) The two highest of the frames' best scores.
     counts: Any  # (3,) int32: detections seen (it may wrap), ids given, detections that found no free slot
 
     def alive(self, seconds: Any = 0) -> Any:
@@ -46,7 +47,7 @@ class State(NamedTuple):
 
 
 TRAITS = ends.DESCRIPTION_SIZE + 1
-_PER_SLOT = State._fields[:-2]
+_PER_SLOT = State._fields[:-3]
 
 
 def init(slots: int, look_size: int = 0) -> State:
@@ -57,7 +58,8 @@ def init(slots: int, look_size: int = 0) -> State:
 
     zero, far = np.zeros((), np.float32), np.full(3, np.inf, np.float32)
     tables = zeros(ends.END_SIZE), zeros(TRAITS), zeros(look_size + 1), zeros(3, dtype=np.int32)
-    return State(*tables, zeros(), zeros(), zeros(2), Ranges(far, -far, zero, zero), np.zeros(3, np.int32))
+    ranges = Ranges(far, -far, zero, zero)
+    return State(*tables, zeros(), zeros(), zeros(2), ranges, -far[:2], np.zeros(3, np.int32))
 
 
 def rows_for(boxes: int) -> int:

@@ -55,10 +55,11 @@ def advance(
     traced: bool = False,
     room: int = 0,
 ) -> tuple[Found, tuple[jax.Array, ...]]:
-    """Tracks rows of x1, y1, x2, y2, score, class and look, of which (streams, frames) `counts` belong to each
-    frame in turn. `motion` (streams, frames, 3) holds each frame's seconds and shift.
+    """Tracks rows of x1, y1, x2, y2, score, class and look.
 
-    If `traced`, the leaves of each `online.Trace` come back too. There are slots for at least `room` boxes, and more are added until every detection finds one.
+    (streams, frames) `counts` of them belong to each frame in turn, and `motion` (streams, frames, 3) holds
+    each frame's seconds and shift. If `traced`, the leaves of each `online.Trace` come back too.
+    There are slots for at least `room` boxes, and more are added until every detection finds one.
     """
     most, slots = int(counts.max()), memories[0].slots
     if not 3 * slots // 16 < max(most, room, 7) <= slots // 2 or any(

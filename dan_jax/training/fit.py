@@ -1,6 +1,7 @@
 """Adapting the default tracker to a user's labelled clips."""
 
 import dataclasses
+import functools
 import os
 import warnings
 
@@ -39,32 +40,33 @@ def fit(
             "too few detections overlap the labels to fit on; check their frames and box formats"
         )
 
-    def scores(weights: Weights) -> dict[str, Scores]:
-        return {
-            mode: score(held_out, [track_flow(each, weights, mode == "online") for each in held_out])
-            for mode in MODES
-        }
+    @functools.cache
+    def scored(weights: Weights, mode: str) -> Scores:
+        return score(held_out, [track_flow(each, weights, mode == "online") for each in held_out])
 
-    before, train = scores(start), practice.loop_defaults()
+    train = practice.loop_defaults()
     train.learning_rate = _LEARNING_RATE
     fitted = practice.practise(start, scenes.drawing(clips, _VARIETY), PLAN, train)
-    for prefixes in (MODES, "online", "offline"):  # If all the new networks do not help, half of them may.
-        changed = {name: params for name, params in fitted.params.items() if name.startswith(prefixes)}
-        weights = dataclasses.replace(start, params=start.params | changed)
-        after = scores(weights)
-        if all(_merit(after[mode]) >= _merit(before[mode]) for mode in MODES):
+    # Networks that now know the scene may do better if the detector cannot overrule them.
+    trusted = dataclasses.replace(fitted, thresholds=fitted.thresholds._replace(insist=1.0))
+    fitted = max(fitted, trusted, key=lambda weights: _merit(scored(weights, "online")))
+    for weights in (fitted, _mixed(fitted, start), _mixed(start, fitted)):
+        if all(_merit(scored(weights, mode)) >= _merit(scored(start, mode)) for mode in MODES):
             break
     else:
-        weights, after = start, before
+        weights = start
         warnings.warn(
             f"fitting did not help on held-out frames, so {output} holds the starting weights", stacklevel=2
         )
     weights.save(output)
-    return {
-        f"{mode}, {when}": found[mode]
-        for mode in MODES
-        for when, found in (("before", before), ("after", after))
-    }
+    stages = {"before": start, "after": weights}
+    return {f"{mode}, {when}": scored(stages[when], mode) for mode in MODES for when in stages}
+
+
+def _mixed(online: Weights, offline: Weights) -> Weights:
+    """Each mode's networks from its own source. Where all the new networks do not help, half of them may."""
+    taken = {name: params for name, params in offline.params.items() if name.startswith("offline")}
+    return dataclasses.replace(online, params=online.params | taken)
 
 
 def _split(sequence: Sequence, most_boxes: int) -> tuple[Sequence, Sequence]:

@@ -13,7 +13,7 @@ from ml_collections import ConfigDict
 
 from dan_jax.training import hosts, pipeline, settings
 from dan_jax.training.monitor import open_monitor
-from dan_jax.training.step import initial_state, make_step
+from dan_jax.training.step import initial_state, make_step, on_devices
 from dan_jax.training.task import Task, Variables
 
 
@@ -36,7 +36,7 @@ def train(task: Task, config: ConfigDict, workdir: epath.PathLike | None = None)
             stack.enter_context(_noting_sigterm(terminated))
             checkpoints = stack.enter_context(open_checkpoints(folder))
             state = checkpoints.restore(state)
-        start, saved_at = int(state["step"]), time.monotonic()
+        start, state, saved_at = int(state["step"]), on_devices(state, options), time.monotonic()
         if start:
             hosts.say(f"Resuming after step {start} of {options.steps}")
         monitor = stack.enter_context(open_monitor(folder, options, start))

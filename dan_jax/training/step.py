@@ -6,6 +6,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import optax
 from ml_collections import ConfigDict
 
@@ -19,6 +20,12 @@ def initial_state(task: Task, train: ConfigDict) -> State:
     variables = task.init(jax.random.key(train.seed))
     optimizer_state = jax.jit(settings.optimizer(train).init)(variables["params"])
     return jax.device_get({"step": jnp.int32(0), "variables": variables, "optimizer": optimizer_state})
+
+
+def on_devices(state: State, train: ConfigDict) -> State:
+    """The state laid out as a step returns it. From host arrays, the second step would compile again."""
+    place = jax.pmap(lambda state, _: state, DEVICE_AXIS, in_axes=(None, 0), out_axes=None)
+    return place(state, np.zeros(settings.local_devices(train)))
 
 
 def make_step(task: Task, train: ConfigDict) -> Callable[[State, Batch, Batch], tuple[State, Metrics]]:

@@ -38,13 +38,12 @@ def default_config() -> ConfigDict:
     config.held_out = ()  # Endings of videos' names. These train sequences are scored in place of val.
     config.scored = "mot17_yolox"
 
-    config.boxes = ConfigDict(
-        {"scenes": (10, 40, 120, 400), "steps": (400, 1200, 3000, 12000), "loss": "logistic"}
-    )
-    config.looks = ConfigDict({"scenes": (30, 60), "steps": (500, 1500), "loss": "logistic"})
+    config.boxes = ConfigDict({"scenes": (10, 40, 150, 400, 500, 500), "loss": "logistic"})
+    config.boxes.steps = (400, 1200, 3000, 8000, 16_000, 30_000)
+    config.looks = ConfigDict({"scenes": (40, 120), "steps": (500, 3000), "loss": "logistic"})
     config.looks.folder = "mot17-video/train"
-
-    config.looks.videos = ("02", "09", "11", "13")
+    # Its detector was trained on those frames and hardly errs, so first halves with a weaker one join them.
+    config.looks.halved = ("MOT17/train", "FRCNN")  # A folder, and the ending of the names to take.
     config.looks.dan = ""  # One that has not seen all these videos, or appearance will be trusted too far.
     return config
 
@@ -107,7 +106,9 @@ def _filmed(root: pathlib.Path, looks: ConfigDict) -> list[Scene]:
     from dan_jax.affinity.embedder import Embedder
 
     embedder = Embedder.load(looks.dan or None)
-    sequences = [each for each in load_sequences(root / looks.folder) if _named(each, looks.videos)]
+    folder, *endings = looks.halved
+    sequences = load_sequences(root / looks.folder)
+    sequences += [each.halves()[0] for each in load_sequences(root / folder) if _named(each, tuple(endings))]
     return [
         scenes.labelled(each, embedder.embed_sequence(each, trackable(each.detections))) for each in sequences
     ]

@@ -1,11 +1,12 @@
 import functools
 
+import flax.linen as nn
 import jax
 import numpy as np
 import pytest
 from scipy import ndimage
 
-from dan_jax.affinity import convolution
+from dan_jax.affinity import convolution, pooling
 from dan_jax.affinity.loss import losses
 from dan_jax.affinity.model import DAN
 from dan_jax.affinity.normalisation import Activation
@@ -122,6 +123,23 @@ def test_winograd_equals_the_direct_convolution_and_its_gradient():
         return y, backward(weights)
 
     assert_close(both_ways(convolution.winograd), both_ways(direct), atol=1e-3)
+
+
+def test_a_dilated_winograd_equals_the_direct_convolution():
+    x = np.random.default_rng(0).normal(size=(2, 41, 38, 64)).astype(np.float32)
+    y, variables = jax.jit(convolution.Conv(3, dilation=6).init_with_output)(jax.random.key(0), x)
+    layout = "NHWC", "HWIO", "NHWC"
+    direct = jax.lax.conv_general_dilated(
+        x, variables["params"]["kernel"], (1, 1), "SAME", None, (6, 6), layout
+    )
+    assert_close(y, direct, atol=1e-3)
+
+
+def test_halving_equals_flax_pooling_and_its_gradient_even_with_ties():
+    rng = np.random.default_rng(0)
+    x, weights = (rng.integers(3, size=shape).astype(np.float32) for shape in ((2, 9, 6, 4), (2, 4, 3, 4)))
+    ours, theirs = (jax.vjp(pool, x) for pool in (pooling.halved, lambda x: nn.max_pool(x, (2, 2), (2, 2))))
+    assert_close((ours[0], ours[1](weights)), (theirs[0], theirs[1](weights)))
 
 
 def test_the_centre_selector_equals_a_dense_convolution_read_bilinearly():

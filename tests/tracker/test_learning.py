@@ -12,15 +12,13 @@ from dan_jax.training import fit, lessons, practice, scenes
 
 
 def shadowed_walkers(length=120):
-    """Each walker has a flat false box beside it that scores well enough to be tracked."""
+    """Each walker has a flat false box beside it that scores as well as it does."""
     rng = np.random.default_rng(0)
     frames, ids = (grid.ravel() for grid in np.mgrid[1 : length + 1, :4])
     places = np.c_[300 * ids + 2 * frames, 50 * ids]
     truth = Boxes.of(frames, np.c_[places, places + np.array([40, 100])], ids=ids + 1)
     corners = np.vstack([truth.corners, truth.corners + np.array([50, 70, 140, 0])])
-    seen = Boxes.of(
-        np.tile(frames, 2), corners + rng.normal(0, 1, corners.shape), np.repeat([0.9, 0.6], len(truth))
-    )
+    seen = Boxes.of(np.tile(frames, 2), corners + rng.normal(0, 1, corners.shape), np.full(len(corners), 0.9))
     return Sequence("walkers", range(1, length + 1), seen, truth, frame_rate=30)
 
 

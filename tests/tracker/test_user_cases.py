@@ -75,6 +75,16 @@ def test_scores_may_be_missing(run):
 
 
 @both_modes
+@pytest.mark.parametrize("when", [0, 10])
+def test_one_wild_score_does_not_silence_later_objects(run, when):
+    frames = [frame if t > 30 else frame[:2] for t, frame in enumerate(walkers(60))]
+    frames[when][0, 4] = 900
+    ids = run(frames)
+    assert ids[20] == ids[-1][:2]
+    assert_steady(ids[31:])
+
+
+@both_modes
 def test_a_small_fast_box_keeps_one_id(run):
     assert_steady(run([np.array([box(12 * t, 50, 10, 10)]) for t in range(40)]))
 
@@ -117,8 +127,7 @@ def test_false_alarms_leave_no_holes_in_the_ids(run):
     frames = [np.vstack([frame, [*box(*rng.uniform(600, 2000, 2)), 0.3]]) for frame in walkers(60)]
     frames = [frame if t > 30 else frame[1:] for t, frame in enumerate(frames)]
     ids = sorted({number for frame in run(frames) for number in frame} - {-1})
-    assert ids == list(range(1, len(ids) + 1))
-    assert 3 <= len(ids) <= 5
+    assert ids == [1, 2, 3]
 
 
 @both_modes
@@ -140,8 +149,7 @@ def test_the_hidden_box_is_predicted_on_request():
         ids = tracker.update(frame if t < 60 else frame[1:]).ids
     lost = tracker.lost()
     assert sorted([*lost.ids, *ids]) == [1, 2, 3]
-    # It walked 60 pixels unseen. All three keep step, so some of that is taken for the camera's motion.
-    np.testing.assert_allclose(lost.predicted_boxes, frame[:1, :4], atol=15)
+    np.testing.assert_allclose(lost.predicted_boxes, frame[:1, :4], atol=5)  # It walked 60 pixels unseen.
 
 
 def test_skipping_frames_equals_giving_timestamps():
