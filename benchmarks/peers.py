@@ -7,10 +7,12 @@ from typing import Any
 
 import numpy as np
 import pyxtrackers
+import scipy.ndimage
 import supervision
 import trackers
 import trackforge
 
+from benchmarks.scenes import by_frame
 from dan_jax.data.sequence import Boxes, Sequence
 
 
@@ -25,7 +27,7 @@ class Peer:
         """Runs it on each class apart."""
         found = []
         for index, kind in enumerate(np.unique(sequence.detections.classes)):
-            tracker = self.make(sequence.frame_rate or 30)
+            tracker = self.make(sequence.rate)
             frames = by_frame(
                 sequence.replace(detections=sequence.detections[sequence.detections.classes == kind])
             )
@@ -37,9 +39,20 @@ class Peer:
         return Boxes.join(found)
 
 
-def by_frame(sequence: Sequence) -> list[np.ndarray]:
-    table = np.c_[sequence.detections.corners, sequence.detections.scores]
-    return [table[sequence.detections.rows(frame)] for frame in sequence.frames]
+def filled(tracks: Boxes, span: float, longest_gap: int = 30) -> Boxes:
+    """Bridges gaps with straight lines, and smooths over `span` frames."""
+    found = []
+    for number in np.unique(tracks.ids):
+        track = tracks[tracks.ids == number]
+        frames = np.arange(track.frames[0], track.frames[-1] + 1)
+        corners = np.array([np.interp(frames, track.frames, side) for side in track.corners.T])
+        corners = scipy.ndimage.gaussian_filter1d(corners, span, mode="nearest") if span else corners
+        gaps = (
+            track.frames[track.frames.searchsorted(frames)]
+            - track.frames[track.frames.searchsorted(frames, "right") - 1]
+        )
+        found.append(Boxes.of(frames, corners.T, ids=number, classes=track.classes[0])[gaps <= longest_gap])
+    return Boxes.join(found)
 
 
 def _from_forge(tracks: list[Any]) -> np.ndarray:
@@ -58,16 +71,16 @@ _python = functools.partial(
     decode=lambda found: np.c_[found.xyxy, found.tracker_id][found.tracker_id >= 0],
 )
 
-SORTS = {
+PEERS = {
     "SORT (pyxtrackers)": _cython(lambda _: pyxtrackers.Sort()),
     "SORT (trackforge)": _rust(lambda _: trackforge.SORT()),
     "SORT (trackers)": _python(lambda rate: trackers.SORTTracker(frame_rate=rate)),
-}
-MODERN = {
     "ByteTrack (pyxtrackers)": _cython(lambda _: pyxtrackers.BYTETracker(track_thresh=0.6, match_thresh=0.9)),
+    "ByteTrack (trackers)": _python(lambda rate: trackers.ByteTrackTracker(frame_rate=rate)),
     "OC-SORT (pyxtrackers)": _cython(lambda _: pyxtrackers.OCSort(0.6)),
     "BoT-SORT (trackforge)": _rust(lambda _: trackforge.BOTSORT()),
     "TrackTrack (trackforge)": _rust(lambda _: trackforge.TRACKTRACK()),
+    "BoT-SORT with camera motion (trackers)": _python(
+        lambda rate: trackers.BoTSORTTracker(frame_rate=rate), sees_frames=True
+    ),
 }
-PYTHON_BYTETRACK = _python(lambda rate: trackers.ByteTrackTracker(frame_rate=rate))
-CAMERA_BOTSORT = _python(lambda rate: trackers.BoTSORTTracker(frame_rate=rate), sees_frames=True)

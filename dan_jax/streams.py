@@ -3,6 +3,7 @@
 import dataclasses
 from typing import Any, NamedTuple, Protocol
 
+import jax
 import numpy as np
 
 import sort_jax
@@ -11,8 +12,10 @@ from dan_jax.flow import stepping
 from dan_jax.flow.cues import Ranges
 from dan_jax.flow.networks import Thresholds, Weights
 from dan_jax.flow.state import RATES, State, init, lost
+from dan_jax.threads import CORES, spread
 
 Arrays = dict[str, Any]
+_GROUP = 4  # The fewest streams that are worth a core of their own.
 
 
 class Arrival(NamedTuple):
@@ -107,7 +110,7 @@ class FlowStream:
 
 
 def update_together(streams: list[FlowStream], arrival: Arrival) -> tuple[np.ndarray, np.ndarray]:
-    """One compiled call for any number of streams, with the first one's weights."""
+    """Steps any number of streams with the first one's weights: one compiled call, or on a CPU one a core."""
     table, motion = arrival.table, np.zeros((len(streams), 1, 3))
     if any(
         stream._viewer or image is not None for stream, image in zip(streams, arrival.images, strict=True)
@@ -118,8 +121,24 @@ def update_together(streams: list[FlowStream], arrival: Arrival) -> tuple[np.nda
     motion[:, 0, 0] = list(map(FlowStream._elapsed, streams, arrival.seconds, arrival.counts.tolist()))
     if not len(table):
         return np.zeros(0, int), table[:, :4]
-    memories = [stream.memory for stream in streams]
-    return stepping.advance(streams[0].weights, memories, table, arrival.counts[:, None], motion)[0][:2]
+    weights, memories, counts = (
+        streams[0].weights,
+        [stream.memory for stream in streams],
+        arrival.counts[:, None],
+    )
+    if len(streams) < 2 * _GROUP or jax.default_backend() != "cpu":
+        return stepping.advance(weights, memories, table, counts, motion)[0][:2]
+    starts = np.append(0, counts.cumsum())
+
+    def advance(group: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        rows = table[starts[group[0]] : starts[group[-1] + 1]]
+        return stepping.advance(
+            weights, [memories[index] for index in group], rows, counts[group], motion[group]
+        )[0][:2]
+
+    groups = np.array_split(np.arange(len(streams)), min(CORES, len(streams) // _GROUP))
+    ids, corners = map(np.concatenate, zip(*spread(advance, groups), strict=True))
+    return ids, corners
 
 
 class SortStream:

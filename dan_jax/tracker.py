@@ -11,10 +11,11 @@ import numpy as np
 
 from dan_jax.data import archive
 from dan_jax.data.limits import MAX_DETECTIONS_PER_FRAME
+from dan_jax.data.scores import worth_tracking
+from dan_jax.data.sequence import USUAL_RATE
 from dan_jax.errors import InputError
-from dan_jax.flow.cues import worth_tracking
 from dan_jax.streams import Arrival, FlowStream, open_stream, update_together
-from dan_jax.tracking import USUAL_RATE, check_method, checked_rate, sound
+from dan_jax.tracking import check_method, checked_rate, sound
 from sort_jax.slots import capacity
 
 _KIND = "tracker state"
@@ -120,6 +121,8 @@ class Tracker:
         """A tracker that goes on as the saved one would. Give `checkpoint` if its weights have moved."""
         arrays, saved = archive.load(path, _KIND)
         tracker = cls(**saved["options"] | ({"checkpoint": checkpoint} if checkpoint else {}))
+        if tracker._start.keys() - arrays.keys():
+            raise InputError(f"{path}: was saved by another version of the tracker; start a new one")
         tracker._stream.state, tracker._time, tracker._skipped = arrays, saved["time"], saved["skipped"]
         tracker._class_numbers = {name: number for number, name in enumerate(saved["classes"])}
         return tracker

@@ -8,15 +8,14 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from dan_jax.data.scores import worth_tracking
 from dan_jax.data.sequence import Boxes, Sequence
 from dan_jax.errors import InputError
-from dan_jax.flow.cues import worth_tracking
 
 if TYPE_CHECKING:
     from dan_jax.flow.networks import Weights
 
 METHODS = ("flow", "dan", "sort")
-USUAL_RATE = 30  # Frames a second, where nothing states it.
 
 
 def track_sequences(
@@ -90,7 +89,7 @@ def track_flow(
         view = functools.partial(Viewer().view_all, sequence)
     boxes = trackable(sequence.detections)
     track = default.track_online if online else default.track_offline
-    return track(boxes, sequence.frame_rate or USUAL_RATE, weights, default.Options(keep_boxes), view)
+    return track(boxes, sequence.rate, weights, default.Options(keep_boxes), view)
 
 
 def _track_sort(sequence: Sequence, keep_boxes: bool) -> Boxes:

@@ -11,19 +11,13 @@ from scipy.optimize import linear_sum_assignment
 from dan_jax.affinity.embedder import Embedder
 from dan_jax.affinity.head import UNMATCHED
 from dan_jax.affinity.views import frames_with
+from dan_jax.data.scores import top_score
 from dan_jax.data.sequence import Boxes, Sequence
 from dan_jax.errors import InputError
-from sort_jax.boxes import intersection, iou
+from sort_jax.boxes import intersection, iou, to_centres
 
 State = dict[str, np.ndarray]
-_TRACK_FIELDS = (
-    "ids",
-    "corners",
-    "velocity",
-    "idle",
-    "followed",
-    "classes",
-)  # A row for each track, in order of id.
+_TRACK_FIELDS = ("ids", "corners", "velocity", "idle", "followed", "classes")  # A row a track, by id.
 _MEMORY_FIELDS = ("features", "owners", "ages")  # A row for each remembered sighting, oldest first.
 _NEWCOMER_REACH = 3  # A track seen once has no velocity yet, so it reaches this much farther.
 
@@ -64,7 +58,7 @@ def init(width: int) -> State:
         "owners": np.zeros(0, int),
         "ages": np.zeros(0),
         "last_id": np.array(0),
-        "top_score": np.array(0.0),
+        "peaks": np.zeros(2),  # The two highest of the frames' best scores.
     }
 
 
@@ -80,7 +74,7 @@ def step(
     """Takes in one frame's `usable` boxes. Returns the new state, and each box's id or -1."""
     state = state | {"idle": state["idle"] + elapsed, "ages": state["ages"] + elapsed}
     state = _forget(state, state["idle"] <= rules.lifetime, rules)
-    strengths, state["top_score"] = _strengths(boxes.scores, state["top_score"])
+    strengths, state["peaks"] = _strengths(boxes.scores, state["peaks"])
 
     gains = _gains(state, logits(state["features"], features), _prior(state, boxes, strengths, rules))
     tracks, rows = linear_sum_assignment(np.maximum(gains, 0), maximize=True)
@@ -107,21 +101,18 @@ def expected(state: State) -> np.ndarray:
     return state["corners"] + np.tile(state["velocity"] * state["idle"][:, None], 2)
 
 
-def usable(boxes: Boxes, top_score: ArrayLike, rules: Rules) -> np.ndarray:
+def usable(boxes: Boxes, peaks: np.ndarray, rules: Rules) -> np.ndarray:
     """Which boxes are well formed and score enough to be worth embedding."""
     sound = np.isfinite(boxes.corners).all(1) & (boxes.corners[:, 2:] > boxes.corners[:, :2]).all(1)
     scores = np.where(sound & np.isfinite(boxes.scores), boxes.scores, 0)
-    return _strengths(scores, top_score)[0] > rules.least_score
+    return _strengths(scores, peaks)[0] > rules.least_score
 
 
-def _strengths(scores: np.ndarray, top_score: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
-    """Scores up to 1, and the highest so far. Timid detectors and percentages are scaled; margins are cut."""
-    top = np.array(scores.max(initial=np.max(top_score)))
-    return np.minimum(scores / (top if 0 < top < 1 or top > 10 else 1), 1), top
-
-
-def _centres(corners: np.ndarray) -> np.ndarray:
-    return (corners[..., :2] + corners[..., 2:]) / 2
+def _strengths(scores: np.ndarray, peaks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Scores up to 1, and the new peaks. Timid detectors and percentages are scaled; margins are cut."""
+    peaks = np.sort(np.append(peaks, scores.max(initial=0)))[:0:-1]
+    top = top_score(*peaks)
+    return np.minimum(scores / (top if 0 < top < 1 or top > 10 else 1), 1), peaks
 
 
 def _may_start(
@@ -137,7 +128,7 @@ def _may_start(
 def _moved(state: State, tracks: np.ndarray, corners: np.ndarray, rules: Rules) -> State:
     """The state after `tracks` were seen at `corners`."""
     state = state | {name: state[name].copy() for name in _TRACK_FIELDS}
-    surprise, idle = _centres(corners) - _centres(expected(state)[tracks]), state["idle"][tracks]
+    surprise, idle = to_centres((corners - expected(state)[tracks]).T)[:2].T, state["idle"][tracks]
     span = idle + np.minimum(state["followed"][tracks], rules.inertia)
     state["velocity"][tracks] += surprise / np.maximum(span, 1e-3)[:, None]
     state["followed"][tracks] += idle
@@ -204,7 +195,7 @@ class Associator:
     ) -> np.ndarray:
         """One id for each row of `corners`, or -1. `image` is RGB, and may be None if there are no boxes."""
         boxes = Boxes.of(0, corners, scores, classes=classes)
-        rows = usable(boxes, self.state["top_score"], self.rules)
+        rows = usable(boxes, self.state["peaks"], self.rules)
         features, size = self.state["features"][:0], (np.inf, np.inf)
         if image is not None or len(boxes):
             features, size = self.embedder.embed(image, boxes.corners[rows]), np.shape(image)[1::-1]
@@ -222,7 +213,7 @@ class Associator:
 
 def track(sequence: Sequence, embedder: Embedder, rules: Rules | None = None) -> Boxes:
     """The sequence's detections that belong to a track, with their ids."""
-    boxes, associator = sequence.detections, Associator(embedder, sequence.frame_rate or 30, rules)
+    boxes, associator = sequence.detections, Associator(embedder, sequence.rate, rules)
     ids, previous = np.full(len(boxes), -1), sequence.frames.start - 1
     for frame, rows, image in frames_with(sequence, boxes):
         columns = boxes.corners[rows], boxes.scores[rows], boxes.classes[rows]

@@ -1,37 +1,19 @@
 """A sequence's pictures as a folder of images, decoded ahead of whoever reads them."""
 
-import collections
-import concurrent.futures
 import dataclasses
 import functools
-import os
 import pathlib
 import re
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, Self
 
 import numpy as np
 from PIL import ExifTags, Image, ImageOps
 
 from dan_jax.errors import InputError
+from dan_jax.threads import CORES, ahead
 
 SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp")
-_DECODERS = min(os.cpu_count() or 1, 8)
-
-
-def ahead(jobs: Iterable[Callable[[], Any]], workers: int = 1) -> Generator[Any, None, None]:
-    """Yields the jobs' results in order, while threads work on the next few."""
-    pool = concurrent.futures.ThreadPoolExecutor(workers)
-    pending: collections.deque[concurrent.futures.Future] = collections.deque()
-    try:
-        for job in jobs:
-            pending.append(pool.submit(job))
-            if len(pending) > 2 * workers:
-                yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
-    finally:
-        pool.shutdown(cancel_futures=True)
 
 
 def decode(file: Any, size: tuple[int, int] | None = None) -> np.ndarray:
@@ -82,7 +64,7 @@ class ImageFolder:
         return width, height
 
     def read(self, frames: Iterable[int], size: tuple[int, int] | None = None) -> Iterator[np.ndarray]:
-        return ahead((functools.partial(self._picture, frame, size) for frame in frames), _DECODERS)
+        return ahead((functools.partial(self._picture, frame, size) for frame in frames), CORES)
 
     def _picture(self, frame: int, size: tuple[int, int] | None) -> np.ndarray:
         if frame not in self.names:

@@ -12,6 +12,7 @@ import numpy as np
 from dan_jax.data import archive
 from dan_jax.data.sequence import Boxes, Sequence
 from dan_jax.errors import InputError
+from dan_jax.threads import ahead
 
 NAME, VERSION = "mot17", "1.0.0"
 _KIND = "sequences' labels"
@@ -25,8 +26,6 @@ class RecordImages:
     records: dict[int, int]  # By frame.
 
     def read(self, frames: Iterable[int], size: tuple[int, int] | None = None) -> Iterator[np.ndarray]:
-        from dan_jax.data.images import ahead
-
         return ahead((functools.partial(self._picture, frame, size) for frame in frames), workers=2)
 
     def _picture(self, frame: int, size: tuple[int, int] | None) -> np.ndarray:

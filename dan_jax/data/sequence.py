@@ -7,6 +7,8 @@ from typing import Any, Literal, Protocol, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+USUAL_RATE = 30  # Frames a second, where nothing states it.
+
 
 @dataclasses.dataclass(frozen=True)
 class Boxes:
@@ -97,6 +99,11 @@ class Sequence:
 
     def replace(self, **fields: Any) -> Self:
         return dataclasses.replace(self, **fields)
+
+    @property
+    def rate(self) -> float:
+        """The frame rate to go by, whether or not one is stated."""
+        return self.frame_rate or USUAL_RATE
 
     def clip(self, frames: range) -> Self:
         """The part of the sequence in `frames`, with frame numbers unchanged."""

@@ -15,8 +15,8 @@ import av
 import numpy as np
 
 from dan_jax.data.atomic import replacing
-from dan_jax.data.images import ahead
 from dan_jax.errors import InputError
+from dan_jax.threads import ahead
 
 _BT601 = 6  # FFmpeg's AVCOL_SPC_SMPTE170M.
 

@@ -4,9 +4,10 @@ import dataclasses
 
 import numpy as np
 
-from dan_jax.data.overlaps import overlapping
+from dan_jax.data.overlaps import neighbours
+from dan_jax.data.scores import top_score
 from dan_jax.data.sequence import Boxes
-from dan_jax.flow.cues import Ranges, crowding, detection_cues, top_score, with_doubt
+from dan_jax.flow.cues import Ranges, crowding, detection_cues, with_doubt
 from sort_jax.boxes import to_centres
 
 
@@ -50,13 +51,13 @@ class Clip:
 
 def crowd(boxes: Boxes) -> np.ndarray:
     """Each box's largest `crowding` by another of its frame and class."""
-    near = overlapping(boxes, boxes)
-    near = near[(near.rows != near.columns) & (boxes.classes[near.rows] == boxes.classes[near.columns])]
-    own, other, corners = near.rows, near.columns, np.asfortranarray(boxes.corners, np.float32).T
+    corners = np.asfortranarray(boxes.corners, np.float32).T
     largest = np.zeros((3, len(boxes)), np.float32)
-    pairs = crowding(
-        corners.take(own, 1).T, corners.take(other, 1).T, boxes.scores[other] > boxes.scores[own]
-    )
-    for row, values in zip(largest, pairs, strict=True):
-        np.maximum.at(row, own, values)
+    for pair in neighbours(boxes):
+        own, other = np.concatenate(pair), np.concatenate(pair[::-1])
+        stronger, alike = boxes.scores[other] > boxes.scores[own], boxes.classes[other] == boxes.classes[own]
+        for row, values in zip(
+            largest, crowding(corners.take(own, 1).T, corners.take(other, 1).T, stronger), strict=True
+        ):
+            np.maximum.at(row, own, values * alike)
     return largest

@@ -11,7 +11,7 @@ import numpy as np
 from dan_jax.data.overlaps import overlapping
 from dan_jax.data.sequence import Boxes
 from dan_jax.flow.graph import Flow, candidate_pairs
-from sort_jax.boxes import area, intersection, iou
+from sort_jax.boxes import area, intersection, iou, to_centres
 
 LINK_FEATURES = ("iou", "skipped", "source_score", "target_score", *"xywh", *(f"|{side}|" for side in "xywh"))
 _SKIPPED_UNIT = 4  # Frames. It keeps that feature on the scale of the others.
@@ -27,7 +27,7 @@ class Gate:
     growth: float = 2.0  # The largest ratio of heights.
 
     def pairs(self, boxes: Boxes) -> tuple[np.ndarray, np.ndarray]:
-        centres, sides = _centres_and_sides(boxes.corners)
+        centres, sides = np.hsplit(to_centres(boxes.corners.T).T, 2)
         sizes = np.sqrt(sides.prod(1))
 
         def span(sources: np.ndarray, gaps: np.ndarray, axis: int = 0) -> tuple[np.ndarray, np.ndarray]:
@@ -48,7 +48,7 @@ class Features(NamedTuple):
 
 
 def box_features(boxes: Boxes, sources: np.ndarray, targets: np.ndarray) -> Features:
-    centres, sides = (part.astype(np.float32) for part in _centres_and_sides(boxes.corners))
+    centres, sides = np.hsplit(to_centres(boxes.corners.T).T.astype(np.float32), 2)
     before, after = sides[sources], sides[targets]
     shift = (centres[targets] - centres[sources]) / (before + after) * 2
     # Walkers move by hundredths of their size and near cars by more than all of it: this scale shows both.
@@ -115,7 +115,3 @@ def _cover(boxes: Boxes) -> np.ndarray:
 def _output(name: str, inputs: jax.Array) -> jax.Array:
     # Costs that start at zero leave the flow fractional, where the layer's gradient is largest.
     return nn.Dense(1, name=name, kernel_init=nn.initializers.zeros)(inputs)[:, 0]
-
-
-def _centres_and_sides(corners: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    return (corners[:, :2] + corners[:, 2:]) / 2, corners[:, 2:] - corners[:, :2]

@@ -5,13 +5,10 @@ Arrays are NumPy or JAX, with detections along the last axis.
 
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from sort_jax.boxes import area, intersection, iou
 
 CUES = ("level", "certainty", "rank", "spread", "covered", "shadowed", "overlap", "side", "ceiling", "doubt")
 LEVEL, COVERED, SHADOWED, DOUBT = map(CUES.index, ("level", "covered", "shadowed", "doubt"))
-_WILD = 2  # Times the best score of any other frame.
 
 
 class Ranges(NamedTuple):
@@ -27,27 +24,6 @@ def squash(values: Any, unit: float = 0.05) -> Any:
     """Linear up to `unit` and logarithmic past it, so that one network resolves small and large values."""
     xp = values.__array_namespace__()
     return xp.copysign(xp.log(1 + xp.abs(values) / unit), values) / 2
-
-
-def worth_tracking(scores: np.ndarray, frames: np.ndarray | None = None) -> np.ndarray:
-    """Leaves out boxes under 8% of their frame's best score, unless the frame has negative margins."""
-    if not len(scores):
-        return scores > 0
-    if frames is None:
-        lowest, best = scores[scores.argmin()], scores[scores.argmax()]
-    else:
-        _, starts, owners = np.unique(frames, return_index=True, return_inverse=True)
-        lowest, best = (
-            np.minimum.reduceat(scores, starts)[owners],
-            np.maximum.reduceat(scores, starts)[owners],
-        )
-    return (lowest < 0) | (scores >= 0.08 * best)
-
-
-def top_score(best: Any, runner_up: Any) -> Any:
-    """The top of the scale, from the best scores of two frames. One frame's wild score does not set it."""
-    xp = best.__array_namespace__()
-    return xp.where((runner_up > 0) & (best > _WILD * runner_up), runner_up, best)
 
 
 def crowding(own: Any, other: Any, other_is_stronger: Any) -> tuple[Any, Any, Any]:

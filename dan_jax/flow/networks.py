@@ -11,6 +11,7 @@ import jax
 import numpy as np
 
 from dan_jax.data import archive
+from dan_jax.errors import InputError
 from dan_jax.flow.graph import pad
 from sort_jax.slots import pack
 
@@ -34,7 +35,7 @@ class Network(NamedTuple):
 # The two networks that judge boxes give logits: returns if missed, is true, and a share of each candidate.
 NETWORKS = {
     "offline_link": Network(177, (64, 32)),
-    "offline_box": Network(78, (48, 32), outputs=2 + 5 * 4),
+    "offline_box": Network(80, (48, 32), outputs=2 + 5 * 4),
     "offline_look": Network(15, (16,)),
     "online_link": Network(100, (64, 48)),
     "online_box": Network(56, (48, 32), outputs=2 + 4 * 4),
@@ -65,6 +66,10 @@ class Weights:
         if path is None:
             return _shipped()
         params, settings = archive.load(path, KIND)
+        if any(
+            len(params[name]["Dense_0"]["kernel"]) != network.inputs for name, network in NETWORKS.items()
+        ):
+            raise InputError(f"{path}: was made for another version of the tracker; fit or train it again")
         return Weights(params, Thresholds(**settings))
 
     def save(self, path: str | os.PathLike[str]) -> None:

@@ -10,8 +10,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax.scipy.special import logit
 
+from dan_jax.data.scores import top_score
 from dan_jax.flow import ends, looks, matching, nearby
-from dan_jax.flow.cues import LEVEL, SHADOWED, Ranges, crowding, detection_cues, squash, top_score, with_doubt
+from dan_jax.flow.cues import LEVEL, SHADOWED, Ranges, crowding, detection_cues, squash, with_doubt
 from dan_jax.flow.ends import End, Sighting
 from dan_jax.flow.networks import Thresholds, blend, run
 from dan_jax.flow.state import LONGEST_ABSENCE, Frame, State

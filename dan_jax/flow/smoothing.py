@@ -78,6 +78,7 @@ def draft(clip: Clip, tracks: Tracks) -> Draft:
     rivals[:, by_frame] = crowd(table)
 
     roughness = squash((deviations[:, ::2] + deviations[:, 1::2]).reshape(-1, len(frames)), 0.02)
+    shape = np.log(straight[3] / straight[2])
     traits = np.vstack(
         [roughness, cues[:3], cues[SHADOWED], cues[DOUBT], rivals[1], seen * clip.stride], dtype=np.float32
     )
@@ -104,6 +105,8 @@ def draft(clip: Clip, tracks: Tracks) -> Draft:
         np.log(sightings) / 2,
         squash(tracks.doubt[later]),
         squash(shake, 0.2),
+        shape,
+        squash(np.abs(shape - np.median(shape)), 0.2),
         cues,
         rivals,
         roughness,

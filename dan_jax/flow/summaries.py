@@ -14,6 +14,7 @@ from dan_jax.flow import ends, looks, programs
 from dan_jax.flow.clip import Clip
 from dan_jax.flow.cues import CUES
 from dan_jax.flow.ends import End, Sighting
+from dan_jax.threads import spread
 
 _HISTORY, _LOOK_HISTORY = 48, 24  # The boxes that the filters see, and that a mean look is taken over.
 _AT_ONCE = 256
@@ -35,17 +36,18 @@ def summarise(
     table = np.ascontiguousarray(np.vstack(columns, dtype=np.float32).T).take(order, 0)
     places, lengths, direction = np.r_[tails, heads], np.r_[behind, ahead], np.repeat([1, -1], len(tails))
     rows = np.empty((len(lengths), ends.END_SIZE + ends.MOTION_FEATURES), np.float32)
-    by_length = np.argsort(-lengths, kind="stable")  # So that short tracks take few steps.
-    for start in range(0, len(lengths), _AT_ONCE):
-        group = by_length[start : start + _AT_ONCE]
+
+    def fill(group: np.ndarray) -> None:
         padded = np.resize(group, _AT_ONCE)
         seen = np.minimum(lengths[padded], _HISTORY)
         back = np.maximum(seen - 1 - np.arange(seen[0])[:, None], 0)
         history = np.empty((_HISTORY, _AT_ONCE, table.shape[1]), np.float32)
         table.take(places[padded] - direction[padded] * back, 0, history[: seen[0]], "clip")
-        rows[group] = np.asarray(programs.jit(_filter)(history, lengths[padded].astype(np.float32)))[
-            : len(group)
-        ]
+        filtered = programs.jit(_filter)(history, lengths[padded].astype(np.float32))
+        rows[group] = np.asarray(filtered)[: len(group)]
+
+    by_length = np.argsort(-lengths, kind="stable")  # So that short tracks take few steps.
+    spread(fill, np.split(by_length, range(_AT_ONCE, len(lengths), _AT_ONCE)))
     return rows[: len(tails)], rows[len(tails) :], ends.scene(rows[:, ends.END_SIZE :].T, lengths)
 
 

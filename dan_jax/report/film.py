@@ -15,7 +15,6 @@ from dan_jax.evaluation.scoring import comparisons
 from dan_jax.progress import progress
 from dan_jax.report.drawing import BACKGROUND, RED, WHITE, Canvas, colour_of, extent
 
-_FRAME_RATE = 30.0  # Where nothing states one.
 _TRAIL_SECONDS = 1.0
 _MAX_BLANK_FRAMES = 200_000
 
@@ -28,7 +27,7 @@ def write_film(
     width: int | None = None,
 ) -> None:
     """Writes `pictures` as an mp4."""
-    write_video(path, pictures(sequence, tracks, truth, width), sequence.frame_rate or _FRAME_RATE)
+    write_video(path, pictures(sequence, tracks, truth, width), sequence.rate)
 
 
 def pictures(
@@ -52,7 +51,7 @@ def pictures(
     frames = sequence.frames if sequence.images else _frames_with_boxes(tables)
     blank = itertools.repeat(np.full((size[1], size[0], 3), BACKGROUND, np.uint8), len(frames))
     backgrounds = sequence.images.read(frames, size) if sequence.images else blank
-    trail = max(round(_TRAIL_SECONDS * (sequence.frame_rate or _FRAME_RATE)), 2)
+    trail = max(round(_TRAIL_SECONDS * (sequence.rate)), 2)
     for frame, background in zip(progress(frames, "Rendering"), backgrounds, strict=True):
         yield np.hstack([panel.draw(background, frame, scale, trail) for panel in panels])
 

@@ -51,7 +51,7 @@ class Video:
     def __init__(self, sequence: Sequence, settings: ConfigDict, stride: int = 1) -> None:
         self.sequence, self.boxes = sequence, visible(sequence, settings.least_visibility, stride)
         self.frames = np.unique(self.boxes.frames)
-        max_gap = max(stride, round(settings.max_gap * (sequence.frame_rate or 30)))
+        max_gap = max(stride, round(settings.max_gap * sequence.rate))
         self.stops = np.searchsorted(self.frames, self.frames + max_gap, "right")
         self.firsts = np.flatnonzero(self.stops > np.arange(len(self.frames)) + 1)
 
@@ -101,7 +101,7 @@ class BankPairs:
     ) -> None:
         self.settings, self.key = config.pairs, "pooled" if cached else "pictures"
         self.videos = _with_pairs(
-            Video(sequence, config.pairs, math.ceil((sequence.frame_rate or 30) / config.pairs.frame_rate))
+            Video(sequence, config.pairs, math.ceil(sequence.rate / config.pairs.frame_rate))
             for sequence in sequences
         )
         self.chances = _shares([len(np.unique(video.boxes.ids)) for video in self.videos])

@@ -51,7 +51,7 @@ def labelled(sequence: Sequence, looks: np.ndarray | None = None) -> Scene:
     level = (boxes.scores[rows] - boxes.scores.min(initial=0)) / (np.ptp(np.append(boxes.scores, 0)) + 1e-9)
     rows, labels = match(rows, labels, fits * overlaps**2 * (0.5 + level))
     ids[rows], visibility[rows] = truth.ids[labels], truth.visibility[labels].clip(0, 1)
-    return Scene(boxes.replace(ids=ids, visibility=visibility), truth, sequence.frame_rate or 30, looks)
+    return Scene(boxes.replace(ids=ids, visibility=visibility), truth, sequence.rate, looks)
 
 
 def drawing(scenes: list[Scene], strength: float = 1) -> Callable[[np.random.Generator], Scene]:
@@ -162,10 +162,10 @@ def occluded(scene: Scene, rng: np.random.Generator) -> Scene:
 def _haunted(scene: Scene, rng: np.random.Generator) -> Scene:
     """Adds brief false alarms, near real boxes and far from them."""
     boxes = scene.detections
-    seeds = rng.integers(len(boxes), size=int(len(boxes) * rng.uniform(0, 0.06)) + 1)
-    owners = np.arange(len(seeds)).repeat(rng.geometric(0.6, len(seeds)))
+    seeds = rng.integers(len(boxes), size=int(len(boxes) * 0.3 * rng.random() ** 3) + 1)
+    owners = np.arange(len(seeds)).repeat(rng.geometric(rng.uniform(0.5, 1), len(seeds)))
     centres = to_centres(boxes.corners[seeds].T)
-    centres[:2] += centres[2:] * rng.normal(size=(2, len(seeds))) * rng.choice([0.3, 3], len(seeds))
+    centres[:2] += centres[2:] * rng.normal(size=(2, len(seeds))) * rng.choice([0.3, 3, 10], len(seeds))
     centres[2:] *= np.exp(rng.normal(0, 0.2, (2, len(seeds))))
     corners = (
         to_corners(centres).T[owners]
@@ -206,7 +206,7 @@ _CHANGES = (
     (0.3, noisier),
     (0.4, blinder),
     (0.25, occluded),
-    (0.2, _haunted),
+    (0.3, _haunted),
     (0.2, _cut),
     (0.35, _recalibrated),
 )

@@ -39,6 +39,11 @@ def test_people_keep_their_ids_when_they_cross_and_each_frame_is_embedded_once()
     assert len(tracker.state["features"]) <= 2 * (30 * Rules.history + 1)
 
 
+def test_one_wild_score_does_not_silence_the_stream():
+    tracker = Associator(Lookalikes())
+    assert [tracker.update(IMAGE, [person(100)], score)[0] for score in (0.9, 900, 0.9, 0.8)] == [1] * 4
+
+
 @pytest.mark.parametrize(("hidden", "expected"), [(90, 1), (round(30 * Rules.lifetime) + 1, 2)])
 def test_empty_frames_age_the_tracks(hidden, expected):
     tracker = Associator(Lookalikes())

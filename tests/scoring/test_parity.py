@@ -15,7 +15,7 @@ FRAMES = 40
 
 
 def assert_equals_trackeval(truth, results):
-    reference = pytest.importorskip("benchmarks.scoring")
+    reference = pytest.importorskip("benchmarks.official")
     ours = api.evaluate(truth, results)
     assert reference.largest_difference(ours, reference.trackeval_scores(truth, results)) < 1e-6
     return ours

@@ -146,6 +146,7 @@ def test_a_sudden_pan(run):
 def test_the_hidden_box_is_predicted_on_request():
     tracker = Tracker()
     for t, frame in enumerate(walkers(90)):
+        frame[2, [0, 2]] -= 3 * t  # If all kept step, the camera might as well be moving.
         ids = tracker.update(frame if t < 60 else frame[1:]).ids
     lost = tracker.lost()
     assert sorted([*lost.ids, *ids]) == [1, 2, 3]
@@ -275,9 +276,9 @@ def test_pytorch_tensors_and_supervision_detections():
 
 
 def test_cameras_equal_separate_trackers():
-    cameras, trackers = Cameras(3), [Tracker() for _ in range(3)]
+    cameras, trackers = Cameras(8), [Tracker() for _ in range(8)]
     for t, frame in enumerate(walkers(20)):
-        frames = [frame, frame[: t % 3], None]
+        frames = [frame, frame[: t % 3], None, frame[::-1], *[frame[: t // 5 % 2]] * 4]
         for tracker, boxes, result in zip(trackers, frames, cameras.update(frames), strict=True):
             np.testing.assert_array_equal(result.ids, tracker.update(boxes).ids)
 

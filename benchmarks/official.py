@@ -1,23 +1,12 @@
-"""Scoring from files, beside TrackEval: python -m benchmarks.scoring --data_dir=DIR
+"""The official TrackEval's scores under our names, for the parity tests and the speed benchmark."""
 
-SORT's results on DIR/mot17-labels, DIR/dancetrack and DIR/kitti are scored by both, in one process.
-Both use one core, and the times are CPU seconds.
-"""
-
-import argparse
 import contextlib
 import io
 import pathlib
-import tempfile
-import time
 
 import numpy as np
 import trackeval
 
-from dan_jax import api
-from dan_jax.report.tables import text_table
-
-FOLDERS = ("mot17-labels/train", "dancetrack/val", "kitti/training")
 # Our name, and where TrackEval keeps it.
 SHARES = {
     name: ("HOTA", name) for name in ("HOTA", "DetA", "AssA", "DetRe", "DetPr", "AssRe", "AssPr", "LocA")
@@ -66,32 +55,3 @@ def largest_difference(ours: dict, theirs: dict[tuple[str, str], dict[str, float
         row = part["pooled"] if sequence == "pooled" else part["sequences"][sequence]
         differences += [abs(row[name] - value) for name, value in expected.items()]
     return max(differences)
-
-
-def measure(truth: pathlib.Path) -> dict[str, float]:
-    with tempfile.TemporaryDirectory() as folder:
-        results = pathlib.Path(folder, "sort")
-        api.track(truth, results, tracker="sort")
-        start = time.process_time()
-        ours = api.evaluate(truth, results)
-        middle = time.process_time()
-        theirs = trackeval_scores(truth, results)
-        our_seconds, their_seconds = middle - start, time.process_time() - middle
-    return {
-        "ours, s": our_seconds,
-        "TrackEval, s": their_seconds,
-        "ratio": their_seconds / our_seconds,
-        "largest difference x 1e9": 1e9 * largest_difference(ours, theirs),
-    }
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data_dir", type=pathlib.Path, required=True)
-    data_dir = parser.parse_args().data_dir
-    rows = {name: measure(data_dir / name) for name in FOLDERS}
-    print(text_table(rows, rows[FOLDERS[0]]))
-
-
-if __name__ == "__main__":
-    main()
