@@ -18,10 +18,10 @@ from dan_jax.training import practice, tracker
 OTHERS, MOT = ("dancetrack", "kitti"), ("mot17_public", "mot17_yolox")
 
 
-def trained(root, without, start="", scenes=(10, 40, 100), steps=(400, 1200, 3000), loss="logistic"):
+def trained(root, without, start="", **plan):
     config = tracker.default_config()
     config.shares.update(dict.fromkeys(without, 0.0))
-    config.boxes.update(scenes=scenes, steps=steps, loss=loss)
+    config.boxes.update(config.looks.boxes.to_dict() | plan)  # The shorter of the two plans.
     config.start, config.looks.scenes, config.train.seed = str(start), (), int(bool(start))
     return tracker.train(config, root)
 
@@ -49,7 +49,13 @@ def main():
             dan_jax.fit(tracker.load_set(root, name, "train"), fitted, checkpoint=start)
             show(f"fitted in {time.perf_counter() - began:.0f} s", Weights.load(fitted), root, [name])
         for loss in practice.LOSSES:
-            show(f"{loss} loss", trained(root, OTHERS, start, (50,), (500,), loss), root, OTHERS, "train")
+            show(
+                f"{loss} loss",
+                trained(root, OTHERS, start, scenes=(50,), steps=(500,), loss=loss),
+                root,
+                OTHERS,
+                "train",
+            )
     show("without MOT17", trained(root, (*MOT, "extra_video")), root, MOT)
 
 

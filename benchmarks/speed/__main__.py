@@ -18,7 +18,7 @@ from benchmarks.speed.timing import measure
 from dan_jax.report.tables import text_table
 
 CROWDS, LENGTHS = (5, 50, 200, 1000), (100, 1000, 10_000, 100_000)
-PICTURES = ((854, 480), (1280, 720), (1920, 1080), (3840, 2160))
+PICTURES = ((854, 480), (1920, 1080), (3840, 2160))
 COLUMNS = ("us", "ratio", "median", "p99", "compile, s", "cores", "peak MB")
 BYTETRACK, BOTSORT = "ByteTrack (trackers)", "BoT-SORT with camera motion (trackers)"
 NATIVE = ("ByteTrack (pyxtrackers)", "OC-SORT (pyxtrackers)", "BoT-SORT (trackforge)")
@@ -89,11 +89,12 @@ def video(root):
         ways = {
             "ours, update": pictures.update,
             "ours, from H.264": pictures.from_video,
-            "ours, render": partial(pictures.from_video, render=True),
             BOTSORT + "*": partial(pictures.peer, BOTSORT),
         }
         sides = {label: partial(way, folder / "MOT17-02", size) for label, way in ways.items()}
         yield Race(f"With frames, {size[1]}p", sides, "With frames: picture height", size[1])
+        render = {"ours, render": partial(pictures.from_video, folder / "MOT17-02", size, render=True)}
+        yield Race(f"Drawing a film, {size[1]}p", render, "With frames: picture height", size[1])
 
 
 def cli(root):

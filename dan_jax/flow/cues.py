@@ -33,6 +33,12 @@ def crowding(own: Any, other: Any, other_is_stronger: Any) -> tuple[Any, Any, An
     return hidden, overlap * other_is_stronger, overlap
 
 
+def insistent(cues: Any, sightings: Any, level: Any) -> Any:
+    """Whether the detector is sure of a box and keeps seeing it. That overrules a network, which may not know
+    this kind of object."""
+    return (sightings >= 3) & (cues[LEVEL] > level) & (cues[SHADOWED] < 0.5)
+
+
 def with_doubt(cues: Any, doubt: Any) -> Any:
     """Sets the last cue, which is known only once a box is matched: the chance that the match is wrong."""
     return cues.__array_namespace__().concat([cues[:DOUBT], doubt[None]])
@@ -41,7 +47,7 @@ def with_doubt(cues: Any, doubt: Any) -> Any:
 def detection_cues(centres: Any, scores: Any, crowd: Any, ranges: Ranges) -> Any:
     """The `CUES` of each detection. `crowd` holds its largest `crowding` by another box."""
     xp = centres.__array_namespace__()
-    floor = xp.minimum(ranges.low[0], 0)
+    floor = xp.minimum(ranges.low[0], 0) + xp.minimum(ranges.high[0], 0)
     span = ranges.high[0] - floor + 1e-20
     shortfall = xp.clip((ranges.high[0] - scores) / span, 0, 1)
     spread = xp.sqrt(ranges.variance) / span

@@ -52,7 +52,7 @@ class Thresholds(NamedTuple):
     confirm: float = 0.55  # Online, a track gets its id.
     report: float = 0.35  # Online, a confirmed track's box is reported.
     survive: float = 0.06  # Online, a lost track is kept.
-    insist: float = 0.75  # Online, the share of the best score at which the detector overrules those two.
+    insist: float = 0.75  # The share of the best score at which a box is reported in spite of the networks.
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -74,6 +74,11 @@ class Weights:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         archive.save(path, KIND, self.params, self.thresholds._asdict())
+
+    def taking(self, other: "Weights", word: str) -> "Weights":
+        """These weights, with the `other`'s networks that have `word` in their names."""
+        taken = {name: params for name, params in other.params.items() if word in name}
+        return dataclasses.replace(self, params=self.params | taken)
 
     @functools.cached_property
     def on_device(self) -> dict[str, Any]:

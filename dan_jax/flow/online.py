@@ -12,7 +12,7 @@ from jax.scipy.special import logit
 
 from dan_jax.data.scores import top_score
 from dan_jax.flow import ends, looks, matching, nearby
-from dan_jax.flow.cues import LEVEL, SHADOWED, Ranges, crowding, detection_cues, squash, with_doubt
+from dan_jax.flow.cues import LEVEL, Ranges, crowding, detection_cues, insistent, squash, with_doubt
 from dan_jax.flow.ends import End, Sighting
 from dan_jax.flow.networks import Thresholds, blend, run
 from dan_jax.flow.state import LONGEST_ABSENCE, Frame, State
@@ -155,10 +155,8 @@ def _identify(
     end: End, quality: jax.Array, valid: jax.Array, ids: jax.Array, given: jax.Array, thresholds: Thresholds
 ) -> tuple[jax.Array, jax.Array]:
     """Each row's id with the newly confirmed ones, and the id to report or -1. `quality` is a logit."""
-    level = end.cues[LEVEL]
-    # The network may not know this kind of object, so a sure detector that keeps seeing it overrules it.
-    insisted = (end.boxes >= 3) & (level > thresholds.insist) & (end.cues[SHADOWED] < 0.5)
-    credible = (end.boxes > 1) | (level >= 0.5)  # A weak box must come twice.
+    insisted = insistent(end.cues, end.boxes, thresholds.insist)
+    credible = (end.boxes > 1) | (end.cues[LEVEL] >= 0.5)  # A weak box must come twice.
     confirmed = valid & (ids == 0) & (insisted | (credible & (quality > logit(thresholds.confirm))))
     ids = jnp.where(confirmed, given + rank(confirmed), ids)
     return ids, jnp.where((ids > 0) & (insisted | (quality > logit(thresholds.report))), ids, -1)

@@ -15,7 +15,7 @@ from scipy.special import logit
 from dan_jax.data.sequence import Boxes
 from dan_jax.flow import programs
 from dan_jax.flow.clip import Clip, crowd
-from dan_jax.flow.cues import COVERED, DOUBT, LEVEL, SHADOWED, squash
+from dan_jax.flow.cues import COVERED, DOUBT, LEVEL, SHADOWED, insistent, squash
 from dan_jax.flow.networks import Weights, blend, in_batches, run
 from dan_jax.flow.tracklets import Tracks
 from sort_jax.boxes import to_corners
@@ -30,6 +30,8 @@ class Draft(NamedTuple):
     numbers: np.ndarray
     rows: np.ndarray  # The detection at that frame, or the last one before it.
     seen: np.ndarray  # Whether it is at that frame.
+    sightings: np.ndarray  # Of its whole track.
+    cues: np.ndarray
     boxes: np.ndarray  # (n, candidates, 4) centres and sizes
     features: np.ndarray
 
@@ -39,7 +41,8 @@ def finish(draft: Draft, weights: Weights) -> tuple[np.ndarray, np.ndarray]:
     logits, centres = in_batches(
         functools.partial(programs.jit(_judge), weights.on_device), draft.features, draft.boxes
     )
-    return logits > logit(weights.thresholds.keep), to_corners(centres.T).T
+    insisted = draft.seen & insistent(draft.cues, draft.sightings, weights.thresholds.insist)
+    return insisted | (logits > logit(weights.thresholds.keep)), to_corners(centres.T).T
 
 
 def draft(clip: Clip, tracks: Tracks) -> Draft:
@@ -115,7 +118,14 @@ def draft(clip: Clip, tracks: Tracks) -> Draft:
         np.broadcast_to(scene[:, None], (len(scene), len(frames))),
     ]
     return Draft(
-        frames, numbers, earlier, seen, boxes.transpose(2, 0, 1), np.vstack(columns, dtype=np.float32).T
+        frames,
+        numbers,
+        earlier,
+        seen,
+        sightings,
+        cues,
+        boxes.transpose(2, 0, 1),
+        np.vstack(columns, dtype=np.float32).T,
     )
 
 

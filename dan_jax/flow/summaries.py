@@ -9,6 +9,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+import scipy.sparse
 
 from dan_jax.flow import ends, looks, programs
 from dan_jax.flow.clip import Clip
@@ -16,7 +17,8 @@ from dan_jax.flow.cues import CUES
 from dan_jax.flow.ends import End, Sighting
 from dan_jax.threads import spread
 
-_HISTORY, _LOOK_HISTORY = 48, 24  # The boxes that the filters see, and that a mean look is taken over.
+_HISTORY, _LOOK_HISTORY = 48, 96  # The boxes that the filters see, and that a mean look is taken over.
+_FADING = 0.98  # Slower than online, since the looks next to a doubtful link are the least clear.
 _AT_ONCE = 256
 
 
@@ -54,20 +56,18 @@ def summarise(
 def mean_looks(
     clip: Clip, order: np.ndarray, places: np.ndarray, lengths: np.ndarray, direction: int
 ) -> np.ndarray:
-    """The fading mean of each track's looks, as the online tracker keeps it."""
+    """The fading mean of each track's looks."""
     assert clip.looks is not None
     clarity = looks.clarity(clip.cues) * clip.looks.any(1)
-    sums, total = (
-        np.zeros((len(places), clip.looks.shape[1]), np.float32),
-        np.full(len(places), 1e-9, np.float32),
+    backs = np.arange(_LOOK_HISTORY)
+    rows = order.take(places[:, None] - direction * backs, mode="clip")
+    weights = clarity[rows] * _FADING**backs * (backs < lengths[:, None])
+    weights = (weights / (weights.sum(1, keepdims=True) + 1e-9)).astype(np.float32)
+    tracks, taken = weights.nonzero()
+    shares = scipy.sparse.csr_array(
+        (weights[tracks, taken], (tracks, rows[tracks, taken])), (len(places), len(clarity))
     )
-    for back in range(_LOOK_HISTORY):
-        live = np.flatnonzero(lengths > back)
-        rows = order[places[live] - direction * back]
-        weights = clarity[rows] * looks.FADING**back
-        sums[live] += weights[:, None] * clip.looks[rows]
-        total[live] += weights
-    return sums / total[:, None]
+    return shares @ clip.looks
 
 
 def _filter(history: jax.Array, lengths: jax.Array) -> jax.Array:

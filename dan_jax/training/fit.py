@@ -50,7 +50,8 @@ def fit(
     # Networks that now know the scene may do better if the detector cannot overrule them.
     trusted = dataclasses.replace(fitted, thresholds=fitted.thresholds._replace(insist=1.0))
     fitted = max(fitted, trusted, key=lambda weights: _merit(scored(weights, "online")))
-    for weights in (fitted, _mixed(fitted, start), _mixed(start, fitted)):
+    # Where all the new networks do not help, half of them may.
+    for weights in (fitted, fitted.taking(start, "offline"), start.taking(fitted, "offline")):
         if all(_merit(scored(weights, mode)) >= _merit(scored(start, mode)) for mode in MODES):
             break
     else:
@@ -61,12 +62,6 @@ def fit(
     weights.save(output)
     stages = {"before": start, "after": weights}
     return {f"{mode}, {when}": scored(stages[when], mode) for mode in MODES for when in stages}
-
-
-def _mixed(online: Weights, offline: Weights) -> Weights:
-    """Each mode's networks from its own source. Where all the new networks do not help, half of them may."""
-    taken = {name: params for name, params in offline.params.items() if name.startswith("offline")}
-    return dataclasses.replace(online, params=online.params | taken)
 
 
 def _split(sequence: Sequence, most_boxes: int) -> tuple[Sequence, Sequence]:

@@ -42,9 +42,13 @@ def default_config() -> ConfigDict:
     config.boxes.steps = (400, 1200, 3000, 8000, 16_000, 30_000)
     config.looks = ConfigDict({"scenes": (40, 120), "steps": (500, 3000), "loss": "logistic"})
     config.looks.folder = "mot17-video/train"
-    # Its detector was trained on those frames and hardly errs, so first halves with a weaker one join them.
-    config.looks.halved = ("MOT17/train", "FRCNN")  # A folder, and the ending of the names to take.
-    config.looks.dan = ""  # One that has not seen all these videos, or appearance will be trusted too far.
+    config.looks.halved = "MOT17/train"  # The same videos with weaker detectors. First halves are taken.
+    # Appearance must be weighed against motion on videos that are new to both, as users' videos are.
+    config.looks.videos = ("02", "09", "11", "13")
+    config.looks.dan = ""  # One that has not seen them.
+    config.looks.boxes = ConfigDict(
+        {"scenes": (10, 40, 150, 250), "steps": (400, 1200, 3000, 8000), "loss": "logistic"}
+    )
     return config
 
 
@@ -64,9 +68,27 @@ def run(config: ConfigDict, data_dir: str | None, workdir: epath.Path) -> dict[s
 
 def train(config: ConfigDict, root: pathlib.Path, workdir: epath.Path | None = None) -> Weights:
     """Trains the networks that see boxes, and then those that add appearance."""
+
+    def practise(start: Weights, source: practice.SceneSource, plan: ConfigDict, name: str) -> Weights:
+        return practice.practise(start, source, plan, config.train, workdir and workdir / name)
+
+    untrained, looks = practice.untrained(config.train.seed), config.looks
+    start = Weights.load(config.start) if config.start else untrained
+    weights = practise(start, _mixture(config, root, config.held_out), config.boxes, "boxes")
+    if not looks.scenes:
+        return weights
+    stranger = practise(
+        untrained, _mixture(config, root, config.held_out + looks.videos), looks.boxes, "stranger"
+    )
+    stranger = practise(stranger, scenes.drawing(_filmed(root, looks)), looks, "looks")
+    return weights.taking(stranger, "look")
+
+
+def _mixture(config: ConfigDict, root: pathlib.Path, without: tuple[str, ...]) -> practice.SceneSource:
+    """Varied clips from the data sets and the invented scenes, each as often as its share says."""
     shares = {name: share for name, share in config.shares.items() if share}
     sets = [
-        [scenes.labelled(each) for each in load_set(root, name, "train") if not _named(each, config.held_out)]
+        [scenes.labelled(each) for each in load_set(root, name, "train") if not _named(each, without)]
         for name in shares
     ]
     makers = [getattr(invented, name) for name in config.invented]
@@ -74,19 +96,11 @@ def train(config: ConfigDict, root: pathlib.Path, workdir: epath.Path | None = N
 
     def draw(rng: np.random.Generator) -> Scene:
         index = rng.choice(len(chances), p=chances / chances.sum())
-        scene = (
-            sets[index][rng.integers(len(sets[index]))]
-            if index < len(sets)
-            else makers[index - len(sets)](rng)
-        )
-        return scenes.varied(scene, rng)
+        if index >= len(sets):
+            return scenes.varied(makers[index - len(sets)](rng), rng)
+        return scenes.varied(sets[index][rng.integers(len(sets[index]))], rng)
 
-    weights = Weights.load(config.start) if config.start else practice.untrained(config.train.seed)
-    weights = practice.practise(weights, draw, config.boxes, config.train, workdir and workdir / "boxes")
-    if not config.looks.scenes:
-        return weights
-    source = scenes.drawing(_filmed(root, config.looks))
-    return practice.practise(weights, source, config.looks, config.train, workdir and workdir / "looks")
+    return draw
 
 
 def load_set(root: pathlib.Path, name: str, part: str, images: bool = False) -> list[Sequence]:
@@ -106,9 +120,10 @@ def _filmed(root: pathlib.Path, looks: ConfigDict) -> list[Scene]:
     from dan_jax.affinity.embedder import Embedder
 
     embedder = Embedder.load(looks.dan or None)
-    folder, *endings = looks.halved
-    sequences = load_sequences(root / looks.folder)
-    sequences += [each.halves()[0] for each in load_sequences(root / folder) if _named(each, tuple(endings))]
+    sequences = load_sequences(root / looks.folder) + [
+        each.halves()[0] for each in load_sequences(root / looks.halved)
+    ]
+    sequences = [each for each in sequences if _named(each, looks.videos)]
     return [
         scenes.labelled(each, embedder.embed_sequence(each, trackable(each.detections))) for each in sequences
     ]

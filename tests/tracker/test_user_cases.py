@@ -85,6 +85,11 @@ def test_one_wild_score_does_not_silence_later_objects(run, when):
 
 
 @both_modes
+def test_a_clip_of_three_frames(run):
+    assert_steady(run(walkers(3)))
+
+
+@both_modes
 def test_a_small_fast_box_keeps_one_id(run):
     assert_steady(run([np.array([box(12 * t, 50, 10, 10)]) for t in range(40)]))
 
