@@ -3,7 +3,7 @@
 import functools
 import math
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -11,22 +11,24 @@ import numpy as np
 from dan_jax.data.scores import worth_tracking
 from dan_jax.data.sequence import Boxes, Sequence
 from dan_jax.errors import InputError
+from dan_jax.threads import CORES, ahead
 
 if TYPE_CHECKING:
     from dan_jax.flow.networks import Weights
 
 METHODS = ("flow", "dan", "sort")
+_SHORT = 200_000  # Detections.
 
 
 def track_sequences(
-    sequences: Iterable[Sequence],
+    sequences: list[Sequence],
     method: str = "flow",
     online: bool = False,
     checkpoint: str | os.PathLike[str] | None = None,
     keep_boxes: bool = False,
     min_score: float | None = None,
 ) -> Iterator[Boxes]:
-    """Each sequence's tracks, as they are asked for. `dan_jax.track` describes the arguments."""
+    """Each sequence's tracks in turn, short ones side by side. `dan_jax.track` describes the arguments."""
     check_method(method, checkpoint)
     if min_score is not None and not math.isfinite(min_score):
         raise InputError(f"min_score is {min_score}; it must be a finite number")
@@ -43,9 +45,14 @@ def track_sequences(
     else:
         track = functools.partial(_track_sort, keep_boxes=keep_boxes)
     cut = -math.inf if min_score is None else min_score
-    return (
-        track(each.replace(detections=each.detections[each.detections.scores > cut])) for each in sequences
-    )
+
+    def track_one(sequence: Sequence) -> Boxes:
+        return track(sequence.replace(detections=sequence.detections[sequence.detections.scores > cut]))
+
+    # Frames keep every core busy as it is, and a thread on a long sequence could not be interrupted.
+    if len(sequences) == 1 or any(each.images or len(each.detections) > _SHORT for each in sequences):
+        return map(track_one, sequences)
+    return ahead((functools.partial(track_one, each) for each in sequences), min(CORES, 4))
 
 
 def check_method(method: str, checkpoint: object) -> None:

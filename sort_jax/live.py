@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from sort_jax import core
-from sort_jax.slots import check_count, pack, unpack
+from sort_jax.packing import fetch, pack, unpack
+from sort_jax.slots import check_count
 
 
 class Sort:
@@ -46,7 +47,7 @@ class Sort:
             padded = np.zeros((slots, 4), np.float32)
             padded[: len(corners)] = corners
             packed = self._step(self._packed, padded)
-            result = np.asarray(packed)[-6 * slots - 1 :]  # The state's overflow count, then the tracks.
+            result = fetch(packed)[-6 * slots - 1 :]  # The state's overflow count, then the tracks.
             if not result[0]:
                 self._packed = packed
                 boxes = result[1 : -2 * slots].view(np.float32).reshape(slots, 4)

@@ -39,19 +39,3 @@ def move(array: Any, used: np.ndarray, slots: int) -> np.ndarray:
     """Copies the `used` slots of the last axis to the front of `slots` zeroed ones."""
     kept = np.asarray(array)[..., used]
     return np.pad(kept, [(0, 0)] * (kept.ndim - 1) + [(0, slots - kept.shape[-1])])
-
-
-def pack(*trees: Any) -> Any:
-    """Joins 32-bit arrays into one, bit for bit: a jitted call pays for each array in and out."""
-    parts = [leaf.ravel().view(np.int32) for leaf in jax.tree.leaves(trees)]
-    return parts[0].__array_namespace__().concat(parts)
-
-
-def unpack(packed: Any, like: Any) -> Any:
-    """Reads arrays with the shapes and types of `like` from the front of `packed`, a JAX or NumPy array."""
-    leaves, structure = jax.tree.flatten(like)
-    arrays, start = [], 0
-    for leaf in leaves:
-        arrays.append(packed[start : start + leaf.size].view(leaf.dtype).reshape(leaf.shape))
-        start += leaf.size
-    return jax.tree.unflatten(structure, arrays)

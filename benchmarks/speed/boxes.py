@@ -41,9 +41,9 @@ def tracker_update(scenes):
 
 
 def track(scenes, **options):
-    sequences = [load_sequences(scene)[0] for scene in scenes()]
+    sequences = [load_sequences(scene)[0].replace(name=str(index)) for index, scene in enumerate(scenes())]
     frames = sum(len(sequence.frames) for sequence in sequences)
-    return once(lambda: [dan_jax.track(sequence, **options) for sequence in sequences], frames)
+    return once(lambda: dan_jax.track(sequences, **options), frames)
 
 
 def cameras(scenes, together):

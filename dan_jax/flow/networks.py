@@ -13,7 +13,7 @@ import numpy as np
 from dan_jax.data import archive
 from dan_jax.errors import InputError
 from dan_jax.flow.graph import pad
-from sort_jax.slots import pack
+from sort_jax.packing import pack
 
 KIND = "default tracker weights"
 _ROWS_AT_ONCE = 1024

@@ -13,7 +13,7 @@ import numpy as np
 from dan_jax.flow import online, programs
 from dan_jax.flow.networks import Weights
 from dan_jax.flow.state import Frame, State, init, resize, rows_for, slots_for
-from sort_jax.slots import pack, unpack
+from sort_jax.packing import fetch, pack, unpack
 
 
 class Memory:
@@ -74,7 +74,7 @@ def advance(
         states = np.array([memory.resized(slots) for memory in memories])
         run = programs.jit(_run, slots=slots, follow_camera=follow_camera, traced=traced)
         output, trace = run(weights.online_packed, states, frames)
-        output, size = np.asarray(output), states.shape[1]
+        output, size = fetch(output), states.shape[1]
         if not np.count_nonzero(output[:, size - 1]):  # A state ends with its count of overflows.
             break
         slots = 2 * rows_for(slots // 2 + 1)

@@ -15,7 +15,6 @@ from dan_jax.flow import ends, looks, programs
 from dan_jax.flow.clip import Clip
 from dan_jax.flow.cues import CUES
 from dan_jax.flow.ends import End, Sighting
-from dan_jax.threads import spread
 
 _HISTORY, _LOOK_HISTORY = 48, 96  # The boxes that the filters see, and that a mean look is taken over.
 _FADING = 0.98  # Slower than online, since the looks next to a doubtful link are the least clear.
@@ -39,7 +38,8 @@ def summarise(
     places, lengths, direction = np.r_[tails, heads], np.r_[behind, ahead], np.repeat([1, -1], len(tails))
     rows = np.empty((len(lengths), ends.END_SIZE + ends.MOTION_FEATURES), np.float32)
 
-    def fill(group: np.ndarray) -> None:
+    by_length = np.argsort(-lengths, kind="stable")  # So that short tracks take few steps.
+    for group in np.split(by_length, range(_AT_ONCE, len(lengths), _AT_ONCE)):
         padded = np.resize(group, _AT_ONCE)
         seen = np.minimum(lengths[padded], _HISTORY)
         back = np.maximum(seen - 1 - np.arange(seen[0])[:, None], 0)
@@ -47,9 +47,6 @@ def summarise(
         table.take(places[padded] - direction[padded] * back, 0, history[: seen[0]], "clip")
         filtered = programs.jit(_filter)(history, lengths[padded].astype(np.float32))
         rows[group] = np.asarray(filtered)[: len(group)]
-
-    by_length = np.argsort(-lengths, kind="stable")  # So that short tracks take few steps.
-    spread(fill, np.split(by_length, range(_AT_ONCE, len(lengths), _AT_ONCE)))
     return rows[: len(tails)], rows[len(tails) :], ends.scene(rows[:, ends.END_SIZE :].T, lengths)
 
 
