@@ -3,7 +3,6 @@
 import concurrent.futures
 import functools
 import itertools
-import os
 from collections.abc import Sequence
 
 import jax
@@ -13,9 +12,10 @@ from numpy.typing import ArrayLike
 
 from sort_jax import core
 from sort_jax.live import as_corners
+from sort_jax.packing import fetch
 from sort_jax.slots import check_count
 
-_FRAMES_AT_ONCE = 256
+_ROWS_AT_ONCE, _PAIRS_AT_ONCE = 2**14, 2**22  # In one compiled call, padding included.
 
 
 def track(
@@ -32,7 +32,9 @@ def track(
         bounds = np.searchsorted(frames[rows], np.arange(len(corners) + 1)).tolist()
         return [table[start:stop] for start, stop in itertools.pairwise(bounds)]
 
-    with concurrent.futures.ThreadPoolExecutor(os.cpu_count()) as pool:
+    if len(sequences) == 1:
+        return [track_one(sequences[0])]
+    with concurrent.futures.ThreadPoolExecutor() as pool:
         return list(pool.map(track_one, sequences))
 
 
@@ -50,13 +52,13 @@ def track_rows(
     found = [(frames[:0], frames[:0], np.empty((0, 4), np.float32))]
     while first < len(counts):
         slots = state.life.shape[1]
-        room = min(_FRAMES_AT_ONCE, max(2, 2**22 // slots**2))
+        room = max(2, min(_ROWS_AT_ONCE // slots, _PAIRS_AT_ONCE // slots**2))
         length = min(room, len(counts) - first)
         rows = slice(starts[first], starts[first + length])
         padded = np.zeros((room * slots, 4), np.float32)
         padded[(frames[rows] - first) * slots + places[rows]] = corners[rows]
         after, tracks = _scan(state, padded.reshape(room, slots, 4), length, settings)
-        if np.asarray(after.counts)[2]:
+        if fetch(after.counts)[2]:
             state = core.resize(state, slots + 1)
             continue
         tracks = np.asarray(tracks).reshape(-1, 6)[: length * slots]

@@ -20,8 +20,8 @@ def check_count(boxes: int) -> int:
 
 
 def capacity(count: int) -> int:
-    """The slots for `count` objects: 16, 32, 48, 64, 96, 128, 192... Each size compiles once."""
-    power = max(16, 1 << (int(count) - 1).bit_length())
+    """The slots for `count` objects: 8, 16, 32, 48, 64, 96, 128, 192... Each size compiles once."""
+    power = max(8, 1 << (int(count) - 1).bit_length())
     return power * 3 // 4 if power >= 64 and count <= power * 3 // 4 else power
 
 

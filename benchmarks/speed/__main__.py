@@ -151,7 +151,7 @@ def main():
     args = parser.parse_args()
     curves = collections.defaultdict(lambda: collections.defaultdict(dict))
     for race in (race for name in args.parts for race in parts[name](args.data_dir)):
-        rows = {label: measure(prepare) for label, prepare in race.sides.items()}
+        rows = measure(race.sides)
         peers = [row["us"] for label, row in rows.items() if label.endswith("*")]
         for label, row in rows.items():
             row.update({"ratio": min(peers) / row["us"]} if peers else {})
