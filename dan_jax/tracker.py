@@ -245,8 +245,7 @@ def _columns(boxes: Any, scores: Any, classes: Any) -> tuple[np.ndarray, np.ndar
 
 def _rehearsal(max_boxes: int, image: Any) -> Iterator[Arrival]:
     """A frame for each compiled size up to `max_boxes`."""
-    for count in sorted(
-        {capacity(count) for count in range(1, min(max_boxes, MAX_DETECTIONS_PER_FRAME) + 1)}
-    ):
+    sizes = {capacity(count) for count in range(1, min(max_boxes, MAX_DETECTIONS_PER_FRAME) + 1)}
+    for count in sorted(sizes):
         table = np.arange(count)[:, None] * [2.0, 2, 2, 2, 0, 0] + [0, 0, 1, 1, 1, 0]
         yield Arrival(table, np.array([count]), (image,), (0.1,))

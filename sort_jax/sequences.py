@@ -15,7 +15,7 @@ from sort_jax.live import as_corners
 from sort_jax.packing import fetch
 from sort_jax.slots import check_count
 
-_ROWS_AT_ONCE, _PAIRS_AT_ONCE = 2**14, 2**22  # In one compiled call, padding included.
+_ROWS_AT_ONCE, _PAIRS_AT_ONCE = 2**13, 2**22  # In one compiled call, padding included.
 
 
 def track(
