@@ -155,7 +155,7 @@ class Tracker:
 
 
 class Cameras:
-    """Default trackers for several cameras, stepped in one compiled call. The options are `Tracker`'s."""
+    """Default trackers for several cameras, stepped together. The options are `Tracker`'s."""
 
     def __init__(self, count: int, **options: Any) -> None:
         if count < 1:
