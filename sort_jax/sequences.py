@@ -4,6 +4,7 @@ import concurrent.futures
 import functools
 import itertools
 from collections.abc import Sequence
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -24,12 +25,13 @@ def track(
     """For each sequence of (n, 5) detections, what `Sort.update` returns on each of its frames."""
     settings = core.Settings(max_age, min_hits, iou_threshold).checked()
 
-    def track_one(detections: Sequence[ArrayLike]) -> list[np.ndarray]:
-        corners = [as_corners(frame) for frame in detections]
-        frames = np.repeat(np.arange(len(corners)), [len(frame) for frame in corners])
-        rows, ids, boxes = track_rows(frames, np.concatenate([np.empty((0, 4)), *corners]), settings)
+    def track_one(detections: Sequence[Any]) -> list[np.ndarray]:
+        counts = [0 if frame is None else len(frame) for frame in detections]
+        corners = as_corners(np.concatenate(list(itertools.compress(detections, counts)) or [[]]))
+        frames = np.repeat(np.arange(len(counts)), counts)
+        rows, ids, boxes = track_rows(frames, corners, settings)
         table = np.concatenate([boxes, ids[:, None]], 1)
-        bounds = np.searchsorted(frames[rows], np.arange(len(corners) + 1)).tolist()
+        bounds = np.searchsorted(frames[rows], np.arange(len(counts) + 1)).tolist()
         return [table[start:stop] for start, stop in itertools.pairwise(bounds)]
 
     if len(sequences) == 1:

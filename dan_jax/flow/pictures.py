@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import scipy.ndimage
+import threadpoolctl
 from PIL import Image
 from skimage.registration import phase_cross_correlation
 
@@ -16,6 +17,7 @@ from dan_jax.flow import glances
 _SKETCH = (256, 144)  # Width and height.
 _WINDOW = np.outer(np.hanning(_SKETCH[1]), np.hanning(_SKETCH[0])).astype(np.float32) ** 0.5
 _LEAST_AGREEMENT = 0.15  # Correlation after the shift. Below it, the frames show different things.
+_LIBRARIES = threadpoolctl.ThreadpoolController()
 
 
 class Viewer:
@@ -39,7 +41,10 @@ class Viewer:
         rows, self._glance = glances.choose(self._glance, corners, scores)
         features = self.embedder.start("embed", *views(self.embedder.model, image, corners[rows]))
         before, self._sketch = self._sketch, sketch(image, corners)
-        moved = shift(before, self._sketch) * image.shape[1::-1]
+        with _LIBRARIES.limit(
+            limits=1, user_api="blas"
+        ):  # Idle BLAS threads spin, on the cores that DAN needs.
+            moved = shift(before, self._sketch) * image.shape[1::-1]
         looks[rows] = features()
         return looks, moved
 

@@ -71,7 +71,10 @@ def advance(
         frames = np.zeros((*counts.shape, rows + 1, detections.shape[1]), np.float32)
         real = np.s_[0, 0, :most] if counts.size == 1 else np.arange(rows + 1) < counts[..., None]
         frames[real], frames[:, :, rows, :3] = detections, motion
-        states = np.array([memory.resized(slots) for memory in memories])
+        packed = [memory.resized(slots) for memory in memories]
+        states = (
+            packed[0][None] if len(packed) == 1 else np.array(packed)
+        )  # JAX reads its own output in place.
         run = programs.jit(_run, slots=slots, follow_camera=follow_camera, traced=traced)
         output, trace = run(weights.online_packed, states, frames)
         output, size = fetch(output), states.shape[1]
