@@ -109,7 +109,7 @@ def _relink(
     tail, head = End.of(tails.T), End.of(heads.T)
     standing = np.where(links.previous[first] >= 0, np.arange(len(first)) - 1, -1)
     chances = links.chances[first]
-    onward = np.append(chances[1:], 0)
+    onward = np.pad(chances[1:], (0, 1))
     sources, targets, remoteness = gating.candidates(
         gating.Tips(frames[last], tail.box.copy(), (behind >= _PATIENT) & (onward < _OPEN)),
         gating.Tips(frames[first], head.box.copy(), (ahead >= _PATIENT) & (chances < _OPEN)),
