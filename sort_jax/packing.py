@@ -27,7 +27,7 @@ def unpack(packed: Any, like: Any) -> Any:
     return jax.tree.unflatten(structure, arrays)
 
 
-def fetch(result: jax.Array) -> np.ndarray:
+def fetch(result: Any) -> np.ndarray:
     """Waits for a result, at first by polling: waking a sleeping core can take longer than the work."""
     deadline = time.perf_counter() + _POLLING
     while not result.is_ready() and time.perf_counter() < deadline:
