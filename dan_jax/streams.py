@@ -12,7 +12,7 @@ from dan_jax.flow import stepping
 from dan_jax.flow.cues import Ranges
 from dan_jax.flow.networks import Thresholds, Weights
 from dan_jax.flow.state import RATES, State, init, lost
-from dan_jax.threads import CORES, spread
+from dan_jax.threads import CORES, lasting_pool
 
 Arrays = dict[str, Any]
 _GROUP = 4  # The fewest streams that are worth a core of their own.
@@ -121,23 +121,18 @@ def update_together(streams: list[FlowStream], arrival: Arrival) -> tuple[np.nda
     motion[:, 0, 0] = list(map(FlowStream._elapsed, streams, arrival.seconds, arrival.counts.tolist()))
     if not len(table):
         return np.zeros(0, int), table[:, :4]
-    weights, memories, counts = (
-        streams[0].weights,
-        [stream.memory for stream in streams],
-        arrival.counts[:, None],
-    )
-    if len(streams) < 2 * _GROUP or jax.default_backend() != "cpu":
+    weights, counts = streams[0].weights, arrival.counts[:, None]
+    memories, cores = [stream.memory for stream in streams], min(CORES, len(streams) // _GROUP)
+    if cores < 2 or jax.default_backend() != "cpu":
         return stepping.advance(weights, memories, table, counts, motion)[0][:2]
     starts = np.append(0, counts.cumsum())
 
     def advance(group: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        rows = table[starts[group[0]] : starts[group[-1] + 1]]
-        return stepping.advance(
-            weights, [memories[index] for index in group], rows, counts[group], motion[group]
-        )[0][:2]
+        own, rows = [memories[index] for index in group], table[starts[group[0]] : starts[group[-1] + 1]]
+        return stepping.advance(weights, own, rows, counts[group], motion[group])[0][:2]
 
-    groups = np.array_split(np.arange(len(streams)), min(CORES, len(streams) // _GROUP))
-    ids, corners = map(np.concatenate, zip(*spread(advance, groups), strict=True))
+    found = lasting_pool().map(advance, np.array_split(np.arange(len(streams)), cores))
+    ids, corners = map(np.concatenate, zip(*found, strict=True))
     return ids, corners
 
 

@@ -4,7 +4,7 @@ import collections
 import concurrent.futures
 import functools
 import os
-from collections.abc import Callable, Generator, Iterable, Sequence
+from collections.abc import Callable, Generator, Iterable
 from typing import Any
 
 CORES = min(os.cpu_count() or 1, 8)
@@ -25,11 +25,7 @@ def ahead(jobs: Iterable[Callable[[], Any]], workers: int = 1) -> Generator[Any,
         pool.shutdown(cancel_futures=True)
 
 
-def spread(work: Callable[[Any], Any], parts: Sequence[Any]) -> list[Any]:
-    """`work` on each part, in threads that are kept for the next call."""
-    return list(map(work, parts) if len(parts) == 1 else _pool().map(work, parts))
-
-
 @functools.cache
-def _pool() -> concurrent.futures.Executor:
+def lasting_pool() -> concurrent.futures.Executor:
+    """For work so short that starting threads would outweigh it."""
     return concurrent.futures.ThreadPoolExecutor(CORES)

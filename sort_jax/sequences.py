@@ -1,6 +1,7 @@
 """SORT over whole sequences: a compiled loop along each, and sequences spread over the cores."""
 
 import concurrent.futures
+import contextlib
 import functools
 import itertools
 from collections.abc import Sequence
@@ -25,9 +26,8 @@ def track(
     """For each sequence of (n, 5) detections, what `Sort.update` returns on each of its frames."""
     settings = core.Settings(max_age, min_hits, iou_threshold).checked()
 
-    def track_one(detections: Sequence[Any]) -> list[np.ndarray]:
-        counts = [0 if frame is None else len(frame) for frame in detections]
-        corners = as_corners(np.concatenate(list(itertools.compress(detections, counts)) or [[]]))
+    def track_one(detections: Sequence[ArrayLike]) -> list[np.ndarray]:
+        counts, corners = _joined(detections)
         frames = np.repeat(np.arange(len(counts)), counts)
         rows, ids, boxes = track_rows(frames, corners, settings)
         table = np.concatenate([boxes, ids[:, None]], 1)
@@ -38,6 +38,18 @@ def track(
         return [track_one(sequences[0])]
     with concurrent.futures.ThreadPoolExecutor() as pool:
         return list(pool.map(track_one, sequences))
+
+
+def _joined(detections: Sequence[Any]) -> tuple[list[int], np.ndarray]:
+    """Each frame's number of boxes, and all their corners."""
+    counts = [0 if frame is None else len(frame) for frame in detections]
+    # Frames of one width are checked once, together. On small frames that saves a tenth of the time.
+    with contextlib.suppress(ValueError):
+        table = np.concatenate(list(itertools.compress(detections, counts)))
+        if table.size:
+            return counts, as_corners(table)
+    corners = [as_corners(frame) for frame in detections]
+    return list(map(len, corners)), np.concatenate([np.empty((0, 4)), *corners])
 
 
 def track_rows(

@@ -26,12 +26,9 @@ class VGGStage(nn.Module):
             return x
 
         if self.number == 1:
-            for width in (
-                64,
-                128,
-            ):  # The ReLU commutes with the pool, and has less to do after it.
+            for width in (64, 128):
                 x = convolutions(x, width)
-                x = nn.relu(halved(Conv(width)(x)))
+                x = nn.relu(halved(Conv(width)(x)))  # The ReLU commutes with the pool, and so does less.
             return convolutions(x, 256, 256, 256)
         if self.number == 2:
             even = jnp.pad(x, [(0, 0), *((0, side % 2) for side in x.shape[1:3]), (0, 0)])

@@ -41,9 +41,8 @@ class Viewer:
         rows, self._glance = glances.choose(self._glance, corners, scores)
         features = self.embedder.start("embed", *views(self.embedder.model, image, corners[rows]))
         before, self._sketch = self._sketch, sketch(image, corners)
-        with _LIBRARIES.limit(
-            limits=1, user_api="blas"
-        ):  # Idle BLAS threads spin, on the cores that DAN needs.
+        # Idle BLAS threads spin, on the cores that DAN needs.
+        with _LIBRARIES.limit(limits=1, user_api="blas"):
             moved = shift(before, self._sketch) * image.shape[1::-1]
         looks[rows] = features()
         return looks, moved

@@ -62,19 +62,17 @@ def advance(
     There are slots for at least `room` boxes, and more are added until every detection finds one.
     """
     most, slots = int(counts.max()), memories[0].slots
-    if not 3 * slots // 16 < max(most, room, 7) <= slots // 2 or any(
-        each.slots != slots for each in memories
-    ):
-        slots = max(slots_for(each.state, max(most, room)) for each in memories)
+    room = max(room, most)
+    if not 3 * slots // 16 < max(room, 7) <= slots // 2 or any(each.slots != slots for each in memories):
+        slots = max(slots_for(each.state, room) for each in memories)
     while True:
-        rows = min(slots // 2, rows_for(max(most, room, 128)))  # Tying the two sizes saves compiling.
+        rows = min(slots // 2, rows_for(max(room, 128)))  # Tying the two sizes saves compiling.
         frames = np.zeros((*counts.shape, rows + 1, detections.shape[1]), np.float32)
         real = np.s_[0, 0, :most] if counts.size == 1 else np.arange(rows + 1) < counts[..., None]
         frames[real], frames[:, :, rows, :3] = detections, motion
         packed = [memory.resized(slots) for memory in memories]
-        states = (
-            packed[0][None] if len(packed) == 1 else np.array(packed)
-        )  # JAX reads its own output in place.
+        # A lone state is not copied, since JAX reads its own output in place.
+        states = packed[0][None] if len(packed) == 1 else np.array(packed)
         run = programs.jit(_run, slots=slots, follow_camera=follow_camera, traced=traced)
         output, trace = run(weights.online_packed, states, frames)
         output, size = fetch(output), states.shape[1]

@@ -118,3 +118,11 @@ def test_mot17_tracks_equal_the_reference(real_data):
     assert score(sequences, list(track_sequences(sequences, "sort")))["pooled"]["HOTA"] == pytest.approx(
         41.13, abs=0.02
     )
+
+
+def test_whole_sequences_take_every_frame_that_update_takes():
+    frames, sort = [[[10, 10, 30, 50, 0.9]], [[11, 10, 31, 50]], [[]], None, []], sort_jax.Sort()
+    for found, frame in zip(sort_jax.track([frames])[0], frames, strict=True):
+        np.testing.assert_allclose(found, sort.update(frame), atol=1e-3)
+    with pytest.raises(ValueError, match="must be rows of"):
+        sort_jax.track([[frames[0], [10, 10, 30, 50]]])
