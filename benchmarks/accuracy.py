@@ -13,9 +13,9 @@ from benchmarks.peers import PEERS, filled
 from benchmarks.scenes import thinned
 from benchmarks.sets import SETS, judged, of_scored_class
 from dan_jax.data.load import load_part
-from dan_jax.flow.features.frames import Viewer
 from dan_jax.flow.networks import SIMULATED, Weights
 from dan_jax.flow.offline import tracker
+from dan_jax.flow.pictures.viewer import Viewer
 
 FILMED = ("mot17-video", "mot17-detr", "kitti-detr", "soccernet-video")
 RIVALS = ("SORT (pyxtrackers)", "ByteTrack (pyxtrackers)", "OC-SORT (pyxtrackers)", "BoT-SORT (trackforge)")

@@ -73,7 +73,9 @@ def main():
         }
     print(text_table(rows, rows[sequence.name]), end="\n\n")
 
-    usable = [s.detections[association.usable(s.detections, 0, RULES["default"])] for s in sequences]
+    usable = [
+        s.detections[association.usable(s.detections, association.init(0).scores, RULES["default"])] for s in sequences
+    ]
     features, rows = list(map(embedder.embed_sequence, sequences, usable)), {}
     for label, rules in RULES.items():
         tracks = [replay(*inputs, embedder, rules) for inputs in zip(sequences, usable, features, strict=True)]

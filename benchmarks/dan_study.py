@@ -40,7 +40,7 @@ class Remembered:
 
 
 def study_config(changes):
-    config = dan.shipped_config()
+    config = dan.several_sets_config()
     config.data.update(train_folders=("extra-video/train", "kitti/training"), score_folders=("mot17-video/train",))
     config.pairs.frame_rate, config.model.size = 2.0, (32, 64)
     config.update_from_flattened_dict(changes)

@@ -11,7 +11,7 @@ from dan_jax.training import dan
 
 
 def get_config() -> ConfigDict:
-    config = dan.shipped_config()
+    config = dan.several_sets_config()
     config.data.train_without = ("MOT17-09*", "MOT17-11*")
     config.data.update(score_folders=("MOT17",), score_only=("MOT17-09-DPM", "MOT17-11-SDP"))
     config.data.protocol = "motmetrics"

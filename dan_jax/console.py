@@ -1,9 +1,8 @@
-"""How the program, unlike the library, treats its process: quiet, one line for an error, a compile cache."""
+"""How the program, unlike the library, treats its process: quiet, and one line for an error."""
 
 import contextlib
 import logging
 import os
-import pathlib
 import signal
 import sys
 import warnings
@@ -16,8 +15,8 @@ from dan_jax.errors import InputError
 
 @contextlib.contextmanager
 def program() -> Iterator[None]:
-    """Wraps a command. Enter it before JAX is imported, which is when JAX reads its environment."""
-    _keep_compiled_code()
+    """Wraps a command."""
+    os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", str(int(not sys.stderr.isatty())))
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     os.environ.setdefault("HF_HUB_VERBOSITY", "error")
     logging.getLogger("absl").addFilter(lambda record: record.levelno >= logging.ERROR)
@@ -35,15 +34,6 @@ def program() -> Iterator[None]:
     except (InputError, OSError, MemoryError) as error:
         _say("error: out of memory; split the input" if isinstance(error, MemoryError) else f"error: {error}")
         sys.exit(1)
-
-
-def _keep_compiled_code() -> None:
-    with contextlib.suppress(OSError, RuntimeError):  # With no home to write in, each run compiles anew.
-        if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
-            folder = pathlib.Path(os.environ.get("XDG_CACHE_HOME") or pathlib.Path.home() / ".cache", "dan_jax")
-            folder.mkdir(parents=True, exist_ok=True)
-            os.environ["JAX_COMPILATION_CACHE_DIR"] = str(folder)
-    os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
 
 
 def _say(message: str) -> None:

@@ -1,19 +1,27 @@
 """dan-jax: multi-object tracking. Examples:
 
-  dan-jax --mode=track --input=boxes.csv --output=tracks.txt [--video=clip.mp4]
+  dan-jax --mode=track --video=clip.mp4 --detector=facebook/detr-resnet-50 --output=tracks.csv
+  dan-jax --mode=track --input=boxes.csv --output=tracks.csv [--video=clip.mp4]
+  dan-jax --mode=count --results=tracks.csv --line=gate:0,540,1920,540 [--output=events.csv]
+  dan-jax --mode=render --results=tracks.csv --video=clip.mp4 --output=film.mp4
+  dan-jax --mode=review --results=tracks.csv --video=clip.mp4 --output=review.html
   dan-jax --mode=eval --truth=gt.txt --results=tracks.txt [--report=report.html]
-  dan-jax --mode=render --results=tracks.txt --video=clip.mp4 --output=film.mp4
   dan-jax --mode=fit --data_dir=my_clips --output=weights.safetensors
   dan-jax --config=mot17_fast --data_dir=MOT17 --workdir=runs/a
+  dan-jax --version
 
-Inputs are MOTChallenge, KITTI or CSV files, or folders of sequences.
-track   --tracker=flow|dan|sort|paper_flow  --online (use no future frame)
-        --noframes  --checkpoint=PATH|simulated  --keep_boxes (as given)
-        --min_score=X  --frame_rate=FPS  --max_lost_seconds=5
+Files are .csv, .parquet, .txt (MOTChallenge, KITTI), .xml (CVAT) or .json (COCO).
+track   --classes=car,truck  --every=N (frames a detection)  --detections=SAVED
+        --online (use no future frame)  --delay=SECONDS  --embeddings=FILE.npy
+        --line and --zone (also count)  --report=review.html  --format=csv
+        --tracker=flow|dan|sort|paper_flow  --checkpoint=PATH|simulated
+        --noframes  --keep_boxes (as given)  --ignore_classes  --device=gpu
+        --min_score=X  --frame_rate=FPS  --max_lost_seconds=5 and other settings
+count   --line=NAME:X1,Y1,X2,Y2  --zone=NAME:X1,Y1,X2,Y2,X3,Y3...  (repeat them)
 eval    --output=scores.json  --protocol=official|motmetrics  --video=PATH
         --results again compares another tracker
-render  --truth=PATH (shows misses and false alarms)  --width=PIXELS
-        --frame_rate=FPS  --results again puts another tracker alongside
+render  --truth=PATH (shows misses and false alarms)  --line  --zone
+        --width=PIXELS  --results again puts another tracker alongside
 fit     --checkpoint=PATH (weights to start from)  --frame_rate=FPS
 train   --config=FILE or a packaged name  --config.x.y=z changes any setting
         --distributed joins the other hosts of a Slurm job or TPU pod
@@ -23,7 +31,9 @@ import signal
 import sys
 from typing import Any
 
+import dan_jax
 from dan_jax import api, console, flags
+from dan_jax.errors import InputError
 from dan_jax.report.tables import sequence_table, table
 
 
@@ -31,9 +41,16 @@ def main(arguments: list[str]) -> None:
     if not arguments or {"-h", "--help"} & set(arguments):
         print(__doc__, end="")
         return
+    if "--version" in arguments:
+        print(f"dan-jax {dan_jax.__version__}")
+        return
     mode, options = flags.parse(arguments)
     if mode == "track":
-        api.track(**options)
+        _track(options.pop("lines", None), options.pop("zones", None), options)
+    elif mode == "count":
+        _count(_only(options.pop("results")), **options)
+    elif mode == "review":
+        api.review(_only(options.pop("results")), **options)
     elif mode == "render":
         api.render(api.labelled(options.pop("results")), **options)
     elif mode == "fit":
@@ -44,6 +61,30 @@ def main(arguments: list[str]) -> None:
     elif scores := _train(**options):  # Of several hosts, only the first has scores.
         by_mean = any(entry.get("protocol") == "motmetrics" for entry in scores.values())
         print("Means over sequences:\n" + table(scores, row="mean") if by_mean else table(scores))
+
+
+def _track(lines: Any, zones: Any, options: dict[str, Any]) -> None:
+    if not (lines or zones):
+        api.track(**options)
+        return
+    from dan_jax.evaluation.counts import Shapes
+
+    Shapes.of(lines, zones)  # A slip in them should not wait for the detector.
+    tracks = api.track(**options)
+    _count(_only(list(tracks.values())) if isinstance(tracks, dict) else tracks, lines, zones)
+
+
+def _count(results: Any, lines: Any = None, zones: Any = None, **options: Any) -> None:
+    from dan_jax.evaluation.counts import Shapes, totals
+
+    events = api.count(results, lines=lines, zones=zones, **options)
+    print(totals(events, Shapes.of(lines, zones)).to_string(index=False, na_rep="", float_format="%.1f"))
+
+
+def _only(results: list[Any]) -> Any:
+    if len(results) > 1:
+        raise InputError(f"this is for one sequence's tracks, but there are {len(results)}")
+    return results[0]
 
 
 def _train(config: str, workdir: str, overrides: dict[str, str], data_dir: str | None = None) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 import collections
 import concurrent.futures
+import contextlib
 import functools
 import os
 from collections.abc import Callable, Generator, Iterable
@@ -29,3 +30,15 @@ def ahead(jobs: Iterable[Callable[[], Any]], workers: int = 1) -> Generator[Any,
 def lasting_pool() -> concurrent.futures.Executor:
     """For work so short that starting threads would outweigh it."""
     return concurrent.futures.ThreadPoolExecutor(CORES)
+
+
+def one_blas_thread() -> contextlib.AbstractContextManager:
+    """For small matrices. Idle BLAS threads would spin, on the cores that the networks need."""
+    return _libraries().limit(limits=1, user_api="blas")
+
+
+@functools.cache
+def _libraries() -> Any:
+    import threadpoolctl
+
+    return threadpoolctl.ThreadpoolController()

@@ -10,6 +10,8 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
+from sort_jax.runtime.numerics import narrowed, usual_numerics
+
 
 class _Match(NamedTuple):
     column_of: jax.Array  # (rows,) -1 for none
@@ -37,7 +39,9 @@ def assign(gains: jax.Array) -> jax.Array:
     >>> assign(jnp.array([[0.9, 0.8], [0.7, 0.0], [0.0, 0.0]])).tolist()
     [1, 0, -1]
     """
-    return match(gains)[0]
+    gains = narrowed(gains)
+    with usual_numerics():
+        return match(gains)[0]
 
 
 def match(gains: jax.Array) -> tuple[jax.Array, jax.Array]:

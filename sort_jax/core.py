@@ -11,6 +11,7 @@ from sort_jax import kalman
 from sort_jax.arrays import Array
 from sort_jax.assignment import match
 from sort_jax.boxes import iou, is_valid
+from sort_jax.runtime.numerics import narrowed, usual_numerics
 from sort_jax.slots import allocate, capacity, move, rank
 
 # Variances for centre x, centre y, area and aspect ratio. The aspect ratio has no velocity.
@@ -81,6 +82,12 @@ def lost(state: State) -> tuple[np.ndarray, np.ndarray]:
 
 def step(state: State, boxes: jax.Array, settings: Settings = PUBLISHED) -> tuple[State, Tracks]:
     """Takes one frame's (n, 4) corners. Rows with no area, such as zeros, are padding."""
+    state, boxes = jax.tree.map(narrowed, (state, boxes))
+    return _step(state, boxes, settings)
+
+
+@usual_numerics()
+def _step(state: State, boxes: jax.Array, settings: Settings) -> tuple[State, Tracks]:
     valid = is_valid(boxes)
     vanishing = _IS_AREA & (state.belief.position + state.belief.velocity <= 0)
     belief = state.belief._replace(velocity=jnp.where(vanishing, 0, state.belief.velocity))

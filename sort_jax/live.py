@@ -8,8 +8,12 @@ from numpy.typing import ArrayLike
 
 from sort_jax import core
 from sort_jax.arrays import Array
-from sort_jax.packing import fetch, pack, unpack
-from sort_jax.slots import check_count, with_room
+from sort_jax.packing import pack, unpack
+from sort_jax.runtime import ahead
+from sort_jax.runtime.programs import Program, Signature, program
+from sort_jax.slots import check_count, neighbours, with_room
+
+_USUAL_SLOTS = (8, 16, 32, 48, 64, 96, 128, 192, 256, 384)
 
 
 class Sort:
@@ -25,7 +29,7 @@ class Sort:
 
     @property
     def state(self) -> core.State:
-        return unpack(np.asarray(self._packed), core.init(self._slots))
+        return unpack(self._packed, core.init(self._slots))
 
     @state.setter
     def state(self, state: core.State) -> None:
@@ -44,14 +48,14 @@ class Sort:
         if len(corners) > self._slots or 8 * len(corners) < self._slots - 32:
             self.state = core.resize(self.state, check_count(len(corners)))
 
-        def attempt(slots: int) -> tuple[tuple[jax.Array, np.ndarray], int]:
+        def attempt(slots: int) -> tuple[tuple[np.ndarray, np.ndarray], int]:
             if slots != self._slots:
                 self.state = core.resize(self.state, slots)
             padded = np.zeros((slots, 4), np.float32)
             padded[: len(corners)] = corners
-            packed = _compiled(self.settings, slots)(self._packed, padded)
+            packed = _program(self.settings, slots)(self._packed, padded)
             kind = _output_type(slots)
-            output = fetch(packed)[-kind.itemsize // 4 :].view(kind)[0]
+            output = packed[-kind.itemsize // 4 :].view(kind)[0]
             return (packed, output), output["overflow"]
 
         self._packed, output = with_room(attempt, self._slots)
@@ -79,9 +83,17 @@ def _no_output(slots: int) -> np.ndarray:
 
 
 @functools.cache
-def _compiled(settings: core.Settings, slots: int) -> jax.stages.Wrapped:
-    def step(packed: jax.Array, boxes: jax.Array) -> Array:
-        state, tracks = core.step(unpack(packed, core.init(slots)), boxes, settings)
-        return pack(state, state.counts.overflow, tracks)
+def _program(settings: core.Settings, slots: int) -> Program:
+    """The step. Asking for it at a size also readies the sizes around."""
+    step = program(_step, settings=settings)
+    signatures = [
+        Signature.of(pack(core.init(size), _no_output(size)), np.zeros((size, 4), np.float32))
+        for size in neighbours(slots, _USUAL_SLOTS)
+    ]
+    ahead.expect(step, signatures[:3], signatures[3:])
+    return step
 
-    return jax.jit(step)
+
+def _step(packed: jax.Array, boxes: jax.Array, *, settings: core.Settings) -> Array:
+    state, tracks = core.step(unpack(packed, core.init(len(boxes))), boxes, settings)
+    return pack(state, state.counts.overflow, tracks)

@@ -1,8 +1,6 @@
 """Trees of arrays as one array, for the edge of a compiled call, which pays for each array in and out."""
 
 import math
-import os
-import time
 from typing import TypeVar
 
 import jax
@@ -11,9 +9,6 @@ import numpy as np
 from sort_jax.arrays import Array
 
 Tree = TypeVar("Tree")
-
-_POLLING = 1e-3  # Seconds.
-_give_way = getattr(os, "sched_yield", lambda: None)  # Windows has none.
 
 
 def pack(*trees: object) -> Array:
@@ -51,11 +46,3 @@ def unpack_rows(rows: Array, like: Tree) -> Tree:
         arrays.append(columns[start:stop].view(leaf.dtype).reshape(*leaf.shape[:-1], len(rows)))
         start = stop
     return jax.tree.unflatten(structure, arrays)
-
-
-def fetch(result: jax.Array) -> np.ndarray:
-    """Waits for a result, at first by polling: waking a sleeping core adds 6 to 15% to a tracker's median update."""
-    deadline = time.perf_counter() + _POLLING
-    while not result.is_ready() and time.perf_counter() < deadline:  # type: ignore[attr-defined]
-        _give_way()
-    return np.asarray(result)

@@ -2,7 +2,6 @@
 
 import concurrent.futures
 import contextlib
-import functools
 import itertools
 from collections.abc import Sequence
 
@@ -13,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from sort_jax import core
 from sort_jax.live import as_corners
-from sort_jax.packing import fetch
+from sort_jax.runtime.programs import program
 from sort_jax.slots import check_count, with_room
 
 _ROWS_AT_ONCE = 2**13  # In one compiled call, padding included.
@@ -74,8 +73,8 @@ def track_rows(
         padded = np.zeros((room * slots, 4), np.float32)
         padded[(frames[rows] - first) * slots + places[rows]] = corners[rows]
         before = state if slots == len(state.ids) else core.resize(state, slots)
-        after, tracks = _scan(before, padded.reshape(room, slots, 4), length, settings)
-        return (after, fetch(tracks)[:length].view(_TRACK)), int(after.counts.overflow)
+        after, tracks = program(_scan, settings=settings)(before, padded.reshape(room, slots, 4), length)
+        return (after, tracks[:length].view(_TRACK)), int(after.counts.overflow)
 
     found = [(frames[:0], frames[:0], np.empty((0, 4), np.float32))]
     while first < len(counts):
@@ -91,8 +90,7 @@ def track_rows(
     return all_rows, all_ids, all_boxes
 
 
-@functools.partial(jax.jit, static_argnames="settings")
-def _scan(state: core.State, boxes: jax.Array, length: int, settings: core.Settings) -> tuple[core.State, jax.Array]:
+def _scan(state: core.State, boxes: jax.Array, length: int, *, settings: core.Settings) -> tuple[core.State, jax.Array]:
     """Steps through the first `length` frames. Their `Tracks` come back side by side, as int32."""
 
     def advance(frame: jax.Array, carry: tuple[core.State, jax.Array]) -> tuple[core.State, jax.Array]:

@@ -28,6 +28,13 @@ def capacity(count: int) -> int:
     return power * 3 // 4 if power >= 64 and count <= power * 3 // 4 else power
 
 
+def neighbours(size: int, sizes: tuple[int, ...]) -> list[int]:
+    """The other `sizes`, in the order in which a stream now at `size` may need them."""
+    larger = [other for other in sizes if other > size]
+    smaller = [other for other in reversed(sizes) if other < size]
+    return larger[:2] + smaller[:1] + larger[2:] + smaller[1:]
+
+
 def rank(mask: jax.Array) -> jax.Array:
     """Numbers the true entries 1, 2, 3... and gives the others 0."""
     return jnp.where(mask, jnp.cumsum(mask, dtype=jnp.int32), 0)

@@ -3,8 +3,8 @@
 import functools
 import os
 import pathlib
-from collections.abc import Callable, Collection
-from typing import Self
+from collections.abc import Collection
+from typing import Any, Self
 
 import jax
 import numpy as np
@@ -13,27 +13,33 @@ from numpy.typing import ArrayLike
 from dan_jax.affinity import authors, pretrained
 from dan_jax.affinity.model import DAN
 from dan_jax.affinity.views import as_rgb, frames_with, views
-from dan_jax.data.batches import batches, in_batches, pad, start_batches
+from dan_jax.data.batches import batches, in_batches, pad
 from dan_jax.data.sequence import Boxes, Sequence
 from dan_jax.data.storage import archive
+from sort_jax.runtime.programs import program, resident, tracing
 
 SHIPPED = pathlib.Path(__file__).with_name(archive.WEIGHTS_NAME)
+VERSION_1 = SHIPPED.with_stem("version1")  # What the costs and states of earlier files were made with.
 KIND = "DAN weights"
-_CROPS = 8  # At once.
+_CROPS = 4  # At once.
 _ROWS = 256  # Of a block of logits.
 _COLUMNS = 32
 
-compiled_apply = jax.jit(DAN.apply, static_argnums=0, static_argnames="method")
-
 
 class Embedder:
-    """Turns boxes in pictures into features, and pairs of features into logits."""
+    """Turns boxes in pictures into features, and pairs of features into logits.
 
-    def __init__(self, model: DAN, variables: archive.Tree) -> None:
-        self.model, self.variables = model, jax.device_put(variables)
+    Unless a `device` is given, a model of crops runs on the CPU, and one of whole frames on JAX's default device.
+    """
+
+    def __init__(self, model: DAN, variables: archive.Tree, device: jax.Device | None = None) -> None:
+        self.model = model
+        self.variables = jax.device_get(variables)
+        self._device = device or (None if model.crops else jax.local_devices()[0])
+        self._resident = resident(self.variables, self._device)
 
     @classmethod
-    def load(cls, checkpoint: str | os.PathLike[str] | None = None) -> Self:
+    def load(cls, checkpoint: str | os.PathLike[str] | None = None, device: jax.Device | None = None) -> Self:
         """Reads a run's folder, a weights file, the authors' .pth, or by default the shipped weights."""
         path = pathlib.Path(checkpoint or SHIPPED)
         settings: archive.Tree = {}
@@ -42,12 +48,13 @@ class Embedder:
         else:
             variables, settings, _ = archive.load(path, KIND)
             model = DAN.from_settings(settings["model"])
-        expected = jax.eval_shape(model.initial_variables, jax.random.key(0))
+        with tracing():
+            expected = jax.eval_shape(lambda: model.initial_variables(jax.random.key(0)))
         if stages := {stage: expected["params"]["backbone"][stage] for stage in settings.get("borrowed", ())}:
             backbone = variables["params"].setdefault("backbone", {})
             backbone |= pretrained.load_backbone(settings["pretrained"], stages)
         pretrained.check_shapes(variables, expected, path)
-        return cls(model, variables)
+        return cls(model, pretrained.in_float32(variables), device)
 
     def save(self, path: str | os.PathLike[str], source: str = "", borrowed: Collection[str] = ()) -> None:
         """Writes the weights, less the `borrowed` stages of the backbone, which will load from `source`."""
@@ -71,19 +78,16 @@ class Embedder:
 
     def run(self, method: str, pictures: np.ndarray, boxes: np.ndarray) -> np.ndarray:
         """The model's `embed` or `pool` on the result of `views`, with one row an object."""
-        return self.start(method, pictures, boxes)()
-
-    def start(self, method: str, pictures: np.ndarray, boxes: np.ndarray) -> Callable[[], np.ndarray]:
-        """Begins `run` in the background. Call the result to wait for it."""
-        count = boxes.size // 4
-        network = functools.partial(compiled_apply, self.model, self.variables, method=method)
         if self.model.crops:
-            waiting = start_batches(network, lambda rows: (pictures[rows], boxes[rows]), count, _CROPS)
-            return lambda: waiting()[:, 0]
+            return in_batches(functools.partial(self.apply, method), _CROPS, pictures, boxes)[:, 0]
         # One pass over the frame serves all its boxes, so here a crowd may compile once more.
+        count = boxes.shape[1]
         slots = max(_ROWS // 2, 1 << (count - 1).bit_length())
-        output = network(pictures, pad(boxes[0], slots)[None])
-        return lambda: np.asarray(output)[0, :count]
+        return self.apply(method, pictures, pad(boxes[0], slots)[None])[0, :count]
+
+    def apply(self, method: str, *inputs: object) -> Any:
+        """Any of the model's methods, compiled for the shapes of these inputs."""
+        return program(_apply, self._device, model=self.model, method=method)(self._resident, *inputs)
 
     def embed_sequence(self, sequence: Sequence, boxes: Boxes) -> np.ndarray:
         """The (len(boxes), width) features of boxes in the sequence's frames."""
@@ -106,6 +110,10 @@ class Embedder:
         """The logit of each row of `a` with the same row of `b`."""
         return in_batches(self._compare, 4 * _ROWS, a, b)
 
-    def _compare(self, a: np.ndarray, b: np.ndarray) -> jax.Array:
-        head = {kind: {"head": tree["head"]} for kind, tree in self.variables.items() if "head" in tree}
-        return compiled_apply(self.model, head, a, b, method="compare")
+    def _compare(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+        head = {kind: {"head": tree["head"]} for kind, tree in self._resident.items() if "head" in tree}
+        return program(_apply, self._device, model=self.model, method="compare")(head, a, b)
+
+
+def _apply(variables: archive.Tree, *inputs: jax.Array, model: DAN, method: str) -> Any:
+    return model.apply(variables, *inputs, method=method)

@@ -41,6 +41,7 @@ class DAN(nn.Module):
     size: tuple[int, int] = (900, 900)  # The width and height of the network's input.
     crops: bool = False  # Whether the input is each object's own crop, rather than the whole frame.
     margin: float = 0.0  # What a crop adds on each side of its box, as a share of the box.
+    keep_shape: bool = False  # Whether a crop keeps its box's proportions, on a plain ground.
     pixel_mean: tuple[float, ...] = (123.675, 116.28, 103.53)
     pixel_std: tuple[float, ...] = (58.395, 57.12, 57.375)
     extended: bool = True

@@ -4,6 +4,7 @@ import os
 import pathlib
 from collections.abc import Mapping
 
+import jax
 import numpy as np
 import safetensors
 import safetensors.numpy
@@ -32,7 +33,11 @@ def load_backbone(source: str, expected: Tree) -> Tree:
     except KeyError as error:
         raise InputError(f"{path}: has no {error}; give timm's weights for the model's backbone") from None
     check_shapes(stages, expected, path)
-    return stages
+    return in_float32(stages)
+
+
+def in_float32(variables: Tree) -> Tree:
+    return jax.tree.map(lambda array: np.asarray(array, np.float32), variables)
 
 
 def check_shapes(found: Tree, expected: Tree, source: object) -> None:

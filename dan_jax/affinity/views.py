@@ -39,11 +39,26 @@ def views(
     """
     if model.crops:
         regions = corners + model.margin * (corners - corners[:, [2, 3, 0, 1]])
+        if model.keep_shape:
+            return _fitted(image, regions, model.size)
         pictures = np.array([cut(image, region, model.size) for region in regions], np.uint8)
         return pictures.reshape(-1, *model.size[::-1], 3), np.tile(np.array(WHOLE, np.float32), (len(corners), 1, 1))
     region = (np.array(WHOLE) if part is None else part) * (image.shape[1::-1] * 2)
     boxes = np.nan_to_num(_as_shares(corners, region)).clip(-1e3, 1e3)
     return cut(image, region, model.size)[None], boxes[None].astype(np.float32)
+
+
+def _fitted(image: np.ndarray, regions: np.ndarray, size: tuple[int, int]) -> tuple[np.ndarray, np.ndarray]:
+    """Each region as large as it fits in the middle of a picture of `size`, and its box there."""
+    pictures = np.full((len(regions), *size[::-1], 3), OUTSIDE, np.uint8)
+    sides = np.nan_to_num(regions[:, 2:] - regions[:, :2]).clip(1e-3, 1e9)
+    shrinking = (sides / size).max(1)
+    borders = np.rint((size - (sides / shrinking[:, None]).clip(8)) / 2).astype(int)
+    for picture, region, factor, (left, top) in zip(pictures, regions, shrinking, borders.tolist(), strict=True):
+        width, height = size[0] - 2 * left, size[1] - 2 * top
+        step = max(int(factor / 2), 1)  # Skipping pixels that would be averaged away halves a large box's time.
+        picture[top : top + height, left : left + width] = cut(image[::step, ::step], region / step, (width, height))
+    return pictures, np.hstack([borders / size, 1 - borders / size])[:, None].astype(np.float32)
 
 
 def _as_shares(corners: np.ndarray, region: np.ndarray) -> np.ndarray:

@@ -23,15 +23,13 @@ def batches(count: int, size: int) -> Iterator[slice]:
     return (slice(start, min(start + size, count)) for start in range(0, max(count, 1), size))
 
 
-def start_batches(
-    function: Callable[..., Tree], inputs: Callable[[slice], tuple], count: int, size: int
-) -> Callable[[], Tree]:
-    """Starts a compiled function on `inputs(rows)`, padded, for each batch. Call the result to wait."""
+def for_batches(function: Callable[..., Tree], inputs: Callable[[slice], tuple], count: int, size: int) -> Tree:
+    """A compiled function's joined results on `inputs(rows)`, padded, for each batch of `count` rows."""
     outputs = [function(*jax.tree.map(lambda table: pad(table, size), inputs(rows))) for rows in batches(count, size)]
-    return lambda: jax.tree.map(lambda *parts: np.concatenate(parts)[:count], *outputs)
+    return jax.tree.map(lambda *parts: np.concatenate(parts)[:count], *outputs)
 
 
 def in_batches(function: Callable[..., Tree], size: int, *tables: np.ndarray) -> Tree:
     """`function(*tables)`, computed on `size` rows at a time. Shorter tables are padded to the longest."""
     count = max(map(len, tables))
-    return start_batches(function, lambda rows: tuple(table[rows] for table in tables), count, size)()
+    return for_batches(function, lambda rows: tuple(table[rows] for table in tables), count, size)

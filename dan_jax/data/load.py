@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from dan_jax.data.formats import arrays, kitti, motchallenge, records, text
+from dan_jax.data.formats import arrays, kitti, motchallenge, records, suffixes, yolo
 from dan_jax.data.formats.motchallenge import Info
 from dan_jax.data.formats.rows import Rows
 from dan_jax.data.sequence import Boxes, Sequence
@@ -66,8 +66,34 @@ def load_part(folder: Path, part: Literal["train", "val"], images: bool = False)
 def read_rows(data: Any, label: str, class_names: tuple[str, ...] = (), ids: bool = True) -> Rows:
     """Reads a file or an array. `label` names an array in messages."""
     if isinstance(data, str | os.PathLike):
-        return text.read(pathlib.Path(data), class_names, ids)
-    return arrays.read(data, label, class_names)
+        return suffixes.read(pathlib.Path(data), class_names, ids)
+    return data if isinstance(data, Rows) else arrays.read(data, label, class_names)
+
+
+def is_folder_of_sequences(path: Any) -> bool:
+    return (
+        isinstance(path, str | os.PathLike)
+        and pathlib.Path(path).is_dir()
+        and not yolo.holds_labels(pathlib.Path(path))
+    )
+
+
+def several_videos(path: Any, class_names: tuple[str, ...] = ()) -> dict[str, Rows]:
+    """By name, the videos of a COCO file. Nothing else holds more than one."""
+    if not (
+        isinstance(path, str | os.PathLike)
+        and os.fspath(path).lower().endswith(".json")
+        and pathlib.Path(path).is_file()
+    ):
+        return {}
+    from dan_jax.data.formats import coco
+
+    return coco.videos(pathlib.Path(path), class_names)
+
+
+def in_pixels(boxes: Boxes, sequence: Sequence) -> Boxes:
+    """From shares of the picture, where its size is known."""
+    return boxes.replace(corners=boxes.corners * np.tile(sequence.size or (1, 1), 2))
 
 
 def with_images(sequence: Sequence, path: Path) -> Sequence:
@@ -83,13 +109,18 @@ def with_images(sequence: Sequence, path: Path) -> Sequence:
             raise InputError(f"{path}: holds no images; give a folder of JPEG or PNG files, or a video")
     elif path.is_file():
         source = VideoFile.open(path, sequence.frames.start)
-        sequence = sequence.replace(frame_rate=sequence.frame_rate or source.frame_rate)
+        if not sequence.frame_rate:
+            sequence = sequence.replace(frame_rate=source.frame_rate, timestamps=source.uneven_times)
     else:
         raise InputError(f"{path}: no such video or folder of images")
     if sequence.open_ended:
         frames = range(sequence.frames.start, max(sequence.frames.stop, source.last_frame + 1))
         sequence = sequence.replace(frames=frames, open_ended=False)
-    return sequence.replace(images=source, size=sequence.size or source.size)
+    sequence = sequence.replace(images=source, size=sequence.size or source.size)
+    if sequence.normalised:
+        truth = sequence.truth and in_pixels(sequence.truth, sequence)
+        return sequence.replace(detections=in_pixels(sequence.detections, sequence), truth=truth, normalised=False)
+    return sequence
 
 
 def _is_clip(value: Any) -> bool:
@@ -103,7 +134,12 @@ def _find(path: pathlib.Path, parts: tuple[Part, ...], images: bool) -> list[_Fo
         return [(sequence, None) for sequence in records.load(path, images)]
     if path.name.startswith(kitti.SEQMAP):
         return _kitti_sequences(path.parent, parts, list(kitti.lengths(path)))
-    if not path.is_dir():
+    if videos := several_videos(path):
+        return [
+            (_assemble(name if len(videos) > 1 else path.stem, {parts[0]: rows}, Info()), None)
+            for name, rows in videos.items()
+        ]
+    if not is_folder_of_sequences(path):
         if any(map(path.match, (motchallenge.DETECTIONS, motchallenge.TRUTH))):
             folder = path.absolute().parents[1]
             return [(_assemble(_name(folder), {parts[0]: path}, motchallenge.read_info(folder)), None)]
@@ -114,7 +150,7 @@ def _find(path: pathlib.Path, parts: tuple[Part, ...], images: bool) -> list[_Fo
         folders = [root] if motchallenge.is_sequence(root) else sorted(root.glob("[!.]*"))
         if folders := list(filter(motchallenge.is_sequence, folders)):
             return [_mot_sequence(folder, parts) for folder in folders]
-    files = {file.stem: file for kind in ("csv", "txt") for file in path.glob(f"[!.]*.{kind}")}
+    files = {file.stem: file for kind in ("parquet", "xml", "csv", "txt") for file in path.glob(f"[!.]*.{kind}")}
     if files and len(parts) == 1:
         return [(_assemble(name, {parts[0]: files[name]}, Info()), None) for name in sorted(files)]
     raise InputError(
@@ -157,17 +193,20 @@ def _if_filled(folder: pathlib.Path) -> pathlib.Path | None:
 def _assemble(name: str, tables: dict[Part, Any], info: Info, is_kitti: bool = False) -> Sequence:
     class_names: tuple[str, ...] = kitti.CLASS_NAMES if is_kitti else ()
     detections, truth, ignored, sources = _NO_BOXES, None, None, []
+    given_frames = None
     for part, data in tables.items():
         rows = read_rows(data, part, class_names, ids=part == "truth")
         if "truncation" in rows.columns and not is_kitti:
             return _assemble(name, tables, info, is_kitti=True)
         class_names = rows.class_names or class_names
         if part == "detections":
-            detections = rows.detections()
+            detections = kitti.with_pedestrians(rows.detections()) if is_kitti else rows.detections()
+            given_frames = rows.frames()
         elif is_kitti and "class" in rows.columns:
             truth, ignored = kitti.split_labels(rows)
         else:
             truth, ignored = motchallenge.split_labels(rows.tracks(), name)
+        info = rows.info if info == Info() else info
         sources.append(rows)
     mentioned = np.concatenate([[], *(rows.frames() for rows in sources)])
     first = 0 if is_kitti or (mentioned == 0).any() else 1
@@ -189,6 +228,8 @@ def _assemble(name: str, tables: dict[Part, Any], info: Info, is_kitti: bool = F
         rules="KITTI" if is_kitti else "MOT20" if name.startswith("MOT20") else "MOT17",
         class_names=class_names,
         open_ended=not info.length,
+        normalised=any(rows.normalised for rows in sources),
+        given_frames=given_frames,
     )
 
 

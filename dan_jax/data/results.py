@@ -1,7 +1,5 @@
 """Writing a tracker's results, and reading them back to be scored against a sequence."""
 
-import csv
-import io
 import os
 import pathlib
 import warnings
@@ -10,52 +8,40 @@ from typing import Any
 
 import numpy as np
 
-from dan_jax.data.load import Path, read_rows
+from dan_jax.data.formats import kitti, suffixes
+from dan_jax.data.load import Path, in_pixels, is_folder_of_sequences, read_rows, several_videos
 from dan_jax.data.sequence import Boxes, Sequence
 from dan_jax.data.storage.atomic import replacing
 from dan_jax.errors import InputError
 
-_MOT_ROW = "%d,%d,%.8g,%.8g,%.8g,%.8g,%.8g,%s,-1,-1\n"
-_CSV_ROW = "%d,%d,%.8g,%.8g,%.8g,%.8g,%.8g,%s\n"
-_CSV_HEADER = "frame,id,left,top,width,height,score,class\n"
-_KITTI_ROW = "%d %d %s -1 -1 -10 %.8g %.8g %.8g %.8g -1 -1 -1 -1000 -1000 -1000 -10 %.8g\n"
-_ROWS_AT_ONCE = 65_536
-
 
 def write_tracks(path: Path, tracks: Boxes, sequence: Sequence) -> None:
-    """Writes one file in the format of the sequence's benchmark, or with a header if it is named *.csv."""
-    is_csv = pathlib.Path(path).suffix.lower() == ".csv"
-    is_kitti = sequence.rules == "KITTI" and not is_csv
-    row_format = _KITTI_ROW if is_kitti else _CSV_ROW if is_csv else _MOT_ROW
-    names = dict(enumerate(map(_as_cell, sequence.class_names)))
-    with replacing(path) as draft, draft.open("w", encoding="utf-8", newline="") as file:
-        file.write(_CSV_HEADER * is_csv)
-        for start in range(0, len(tracks), _ROWS_AT_ONCE):
-            part = tracks[start : start + _ROWS_AT_ONCE]
-            classes = [names.get(number, "" if names else number) for number in part.classes.tolist()]
-            start_corner, end_corner = part.corners.T[:2], part.corners.T[2:]
-            box = np.vstack([start_corner, end_corner if is_kitti else end_corner - start_corner]).tolist()
-            scores = part.scores.tolist()
-            rest = (classes, *box, scores) if is_kitti else (*box, scores, classes)
-            rows = zip(part.frames.tolist(), part.ids.tolist(), *rest, strict=True)
-            file.writelines(map(row_format.__mod__, rows))
+    """Writes one file, in the format that its suffix names."""
+    write = suffixes.writer(pathlib.Path(path))
+    with replacing(path) as draft:
+        write(draft, tracks, sequence)
 
 
-def write_results(folder: Path, sequences: Iterable[Sequence], tracks: Iterable[Boxes]) -> list[Boxes]:
-    """Writes SEQUENCE.txt as soon as each one's tracks arrive, so a later error keeps the finished ones."""
+def write_results(
+    folder: Path, sequences: Iterable[Sequence], tracks: Iterable[Boxes], suffix: str = ".txt"
+) -> list[Boxes]:
+    """Writes each sequence's file as soon as its tracks arrive, so a later error keeps the finished ones."""
     written = []
     for sequence, boxes in zip(sequences, tracks, strict=True):
-        write_tracks(pathlib.Path(folder, f"{sequence.name}.txt"), boxes, sequence)
+        write_tracks(pathlib.Path(folder, sequence.name + suffix), boxes, sequence)
         written.append(boxes)
     return written
 
 
 def load_results(results: Any, sequences: list[Sequence]) -> list[Boxes]:
     """Reads each sequence's tracks from a folder of SEQUENCE.txt or a dict by name, or a lone table."""
-    is_folder = isinstance(results, str | os.PathLike) and pathlib.Path(results).is_dir()
+    is_folder = is_folder_of_sequences(results)
+    by_name: dict[str, Any]
     if is_folder:
-        files = [*pathlib.Path(results).glob("*.csv"), *pathlib.Path(results).glob("*.txt")]
+        files = (file for suffix in reversed(suffixes.WRITTEN) for file in pathlib.Path(results).glob(f"*{suffix}"))
         by_name = {file.stem: file for file in files}
+    elif len(sequences) > 1 and (videos := several_videos(results, sequences[0].class_names)):
+        by_name = videos
     elif isinstance(results, Mapping) and any(sequence.name in results for sequence in sequences):
         by_name = dict(results)
     elif len(sequences) == 1:
@@ -78,6 +64,12 @@ def _read_tracks(data: Any, sequence: Sequence) -> Boxes:
     tracks = rows.tracks(ids_by_class=sequence.rules == "KITTI" and "class" in rows.columns)
     if not tracks:
         return tracks
+    if rows.counted:
+        tracks = tracks.replace(frames=tracks.frames + sequence.frames.start - 1)
+    if rows.normalised:
+        tracks = in_pixels(tracks, sequence)
+    if sequence.rules == "KITTI":
+        tracks = kitti.with_pedestrians(tracks)
     if bool(rows.class_names) != bool(sequence.class_names):
         if sequence.rules == "KITTI":
             raise InputError(f"{rows.source}: names no classes; KITTI results need Car or Pedestrian in each row")
@@ -94,10 +86,3 @@ def _read_tracks(data: Any, sequence: Sequence) -> Boxes:
             raise InputError(f"{mismatch}; remove the frames past the end, or check that it is the same video")
         warnings.warn(f"{mismatch}; boxes past the end count as false alarms", stacklevel=2)
     return tracks
-
-
-def _as_cell(name: str) -> str:
-    """Quotes a class name, and keeps a spreadsheet from running it as a formula."""
-    cell = io.StringIO()
-    csv.writer(cell, lineterminator="").writerow(["'" * name.startswith(tuple("=+-@'")) + name])
-    return cell.getvalue()

@@ -2,13 +2,16 @@
 
 import dataclasses
 from collections.abc import Iterable, Iterator
-from typing import Any, Literal, Protocol, Self
+from typing import TYPE_CHECKING, Any, Literal, Protocol, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from dan_jax.errors import InputError
 from sort_jax.boxes import is_valid
+
+if TYPE_CHECKING:
+    import pandas
 
 USUAL_RATE = 30  # Frames a second, where nothing states it.
 
@@ -23,6 +26,10 @@ class Boxes:
     ids: np.ndarray  # (n,) int64, -1 where unknown
     classes: np.ndarray  # (n,) int64, -1 where unknown
     visibility: np.ndarray  # (n,) float64 from 0 to 1, 1 where unknown
+    # Tracks have these too.
+    source_rows: np.ndarray | None = None  # (n,) int64: the input's row, from 0, or -1 for a box that fills a gap
+    link_chances: np.ndarray | None = None  # (n,) float64: that a box belongs with its track's last, or NaN
+    times: np.ndarray | None = None  # (n,) float64, in seconds
 
     @classmethod
     def of(
@@ -33,6 +40,7 @@ class Boxes:
         ids: ArrayLike = -1,
         classes: ArrayLike = -1,
         visibility: ArrayLike = 1.0,
+        **optional: np.ndarray,
     ) -> Self:
         """Builds a table from columns in any row order. A single value fills its column."""
         corners = np.asarray(corners, np.float64).reshape(-1, 4)
@@ -47,23 +55,50 @@ class Boxes:
             column(ids, np.int64),
             column(classes, np.int64),
             column(visibility, np.float64),
+            **optional,
         )
         return table[np.argsort(table.frames, kind="stable")]
 
     @classmethod
     def join(cls, tables: Iterable["Boxes"]) -> Self:
-        """All the rows of several tables."""
-        columns = zip(*(vars(table).values() for table in (cls.of([], []), *tables)), strict=True)
-        return cls.of(*map(np.concatenate, columns))
+        """All the rows of several tables, with the columns that they all have."""
+        every = [table.columns() for table in tables]
+        filled = [columns for columns in every if len(columns["frames"])] or every[-1:] or [cls.of([], []).columns()]
+        names = [name for name in filled[0] if all(name in columns for columns in filled)]
+        return cls.of(**{name: np.concatenate([columns[name] for columns in filled]) for name in names})
+
+    def columns(self) -> dict[str, np.ndarray]:
+        return {name: column for name, column in vars(self).items() if column is not None}
 
     def __len__(self) -> int:
         return len(self.frames)
 
     def __getitem__(self, rows: slice | np.ndarray) -> Self:
-        return type(self)(*(column[rows] for column in vars(self).values()))
+        return type(self)(**{name: column[rows] for name, column in self.columns().items()})
 
     def replace(self, **columns: np.ndarray) -> Self:
         return dataclasses.replace(self, **columns)
+
+    def to_pandas(self) -> "pandas.DataFrame":
+        """A row for each box. What is not known of it is NaN, or for `source_row` -1."""
+        import pandas
+
+        return pandas.DataFrame(self.named_columns())
+
+    def named_columns(self) -> dict[str, np.ndarray]:
+        """The columns of `to_pandas`."""
+        unknown = np.full(len(self), np.nan)
+        return {
+            "frame": self.frames,
+            "time": unknown if self.times is None else self.times,
+            "id": self.ids,
+            **dict(zip(("x1", "y1", "x2", "y2"), self.corners.T, strict=True)),
+            "score": self.scores,
+            "class": self.classes,
+            "source_row": np.full(len(self), -1) if self.source_rows is None else self.source_rows,
+            "filled": np.zeros(len(self), bool) if self.source_rows is None else self.source_rows < 0,
+            "link_chance": unknown if self.link_chances is None else self.link_chances,
+        }
 
     def valid(self) -> Self:
         """The rows that can be tracked."""
@@ -103,6 +138,10 @@ class Sequence:
     rules: Literal["MOT17", "MOT20", "KITTI"] = "MOT17"  # Whose file format and scoring rules apply.
     class_names: tuple[str, ...] = ()  # By class number, where the files name their classes.
     open_ended: bool = False  # Nothing stated the length, so the video may go on past `frames`.
+    normalised: bool = False  # Boxes are shares of a picture whose size is not known yet.
+    given_frames: np.ndarray | None = None  # The frame of each row of detections as given, valid or not.
+    embeddings: np.ndarray | None = None  # The user's own, for each of those.
+    timestamps: np.ndarray | None = None  # Each frame's seconds, where a video's frames come unevenly.
 
     def replace(self, **fields: Any) -> Self:
         return dataclasses.replace(self, **fields)
@@ -112,11 +151,17 @@ class Sequence:
         """The frame rate to go by, whether or not one is stated."""
         return self.frame_rate or USUAL_RATE
 
+    def times(self, frames: np.ndarray) -> np.ndarray:
+        """The seconds from the first frame to each of these."""
+        index = frames - self.frames.start
+        return index / self.rate if self.timestamps is None else self.timestamps.take(index, mode="clip")
+
     def clip(self, frames: range) -> Self:
         """The part of the sequence in `frames`, with frame numbers unchanged."""
         tables = {name: table for name, table in vars(self).items() if isinstance(table, Boxes)}
         parts = {name: table[table.rows(frames.start, frames.stop)] for name, table in tables.items()}
-        return self.replace(frames=frames, **parts)
+        timestamps = None if self.timestamps is None else self.times(np.array(frames))
+        return self.replace(frames=frames, timestamps=timestamps, **parts)
 
     def halves(self) -> tuple[Self, Self]:
         """The usual split: the first N // 2 + 1 frames to train on, and the rest to score."""

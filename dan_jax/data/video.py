@@ -9,7 +9,7 @@ import itertools
 import os
 import pathlib
 from collections.abc import Generator, Iterable, Iterator
-from typing import Self
+from typing import Any, NamedTuple, Self
 
 import av
 import numpy as np
@@ -21,6 +21,12 @@ from dan_jax.threads import ahead
 _BT601 = 6  # FFmpeg's AVCOL_SPC_SMPTE170M.
 
 
+class _Packet(NamedTuple):
+    time: Any  # An int, or None.
+    is_key: bool
+    is_hidden: bool = False  # By an edit list.
+
+
 @dataclasses.dataclass(frozen=True)
 class VideoFile:
     path: pathlib.Path
@@ -28,33 +34,45 @@ class VideoFile:
     last_frame: int
     frame_rate: float | None
     times: list[int]  # Each picture's timestamp, in order. Empty where the container's cannot be trusted.
-    keys: list[int]  # The places in `times` where decoding can start.
+    keys: list[int]  # The places in `times` where decoding can start. Empty where seeking is not exact.
+    time_base: float = 0.0  # Seconds.
 
     @classmethod
     def open(cls, path: pathlib.Path, first_frame: int) -> Self:
-        """Indexes the file without decoding it. Headers often misstate the number of frames."""
+        """Indexes the pictures that a player shows, decoding only the first. Headers often misstate their number."""
         try:
             with _opened(path) as container:
                 stream = container.streams.video[0]
                 packets = [
-                    (packet.pts, packet.is_keyframe)
-                    for packet in container.demux(stream)
-                    if packet.size and not packet.is_discard
+                    _Packet(each.pts, each.is_keyframe, each.is_discard)
+                    for each in container.demux(stream)
+                    if each.size
                 ]
                 rate = stream.average_rate or stream.guessed_rate
-                # Other containers, such as AVI, store the order of decoding and not of display.
-                seekable = container.format.name.startswith(("mov", "matroska"))
+                time_base = float(stream.time_base or 0)
+                kind = container.format.name
+            # Other containers, such as AVI, store the order of decoding and not of display.
+            timed = kind.startswith(("mov", "matroska", "mpegts", "flv")) and all(
+                each.time is not None for each in packets
+            )
+            shown = _shown(path, packets, timed)
         except (av.FFmpegError, IndexError):
             raise InputError(f"{path}: cannot be read as a video; give a video or a folder of images") from None
-        index = sorted((time, is_key) for time, is_key in packets if seekable and time is not None)
+        index = sorted(shown) if timed else []
+        keys = [place for place, each in enumerate(index) if each.is_key and kind.startswith(("mov", "matroska"))]
+        times = [each.time for each in index]
         return cls(
-            path,
-            first_frame,
-            first_frame + len(packets) - 1,
-            float(rate) if rate else None,
-            [time for time, _ in index],
-            [place for place, (_, is_key) in enumerate(index) if is_key],
+            path, first_frame, first_frame + len(shown) - 1, float(rate) if rate else None, times, keys, time_base
         )
+
+    @property
+    def uneven_times(self) -> np.ndarray | None:
+        """Each picture's seconds from the first, or None if the frame rate says them."""
+        if len(self.times) < 3 or not self.frame_rate:
+            return None
+        seconds = np.subtract(self.times, self.times[0]) * self.time_base
+        uneven = np.abs(seconds * self.frame_rate - np.arange(len(seconds))).max() > 0.25
+        return seconds if uneven and np.diff(seconds).min() > 0 else None
 
     @property
     def size(self) -> tuple[int, int]:
@@ -72,7 +90,7 @@ class VideoFile:
         with _opened(self.path) as container:
             stream = container.streams.video[0]
             stream.thread_type = "AUTO"
-            decoded, place = container.decode(stream), -1
+            decoded, place = _pictures(container, from_start=True), -1
             for frame in frames:
                 if not self.first_frame <= frame <= self.last_frame:
                     raise InputError(
@@ -80,14 +98,14 @@ class VideoFile:
                         "check that boxes and video belong together"
                     )
                 wanted = frame - self.first_frame
-                key = self.keys[bisect.bisect(self.keys, wanted) - 1] if self.keys else 0
+                key = self.keys[bisect.bisect(self.keys, wanted) - 1] if self.keys and wanted >= self.keys[0] else 0
                 try:
                     if place + 1 < key <= wanted:
                         container.seek(self.times[key], stream=stream)
-                        decoded = container.decode(stream)
+                        decoded = _pictures(container, from_start=False)
                     while place < wanted:
                         picture = next(decoded)
-                        time = picture.pts if self.times else None
+                        time = picture.pts if self.keys else None
                         place = place + 1 if time is None else bisect.bisect_left(self.times, time)
                 except (av.FFmpegError, StopIteration):
                     place = -1
@@ -99,9 +117,32 @@ class VideoFile:
                 yield np.ascontiguousarray(np.rot90(rgb, turns))
 
 
+def _shown(path: pathlib.Path, packets: list[_Packet], timed: bool) -> list[_Packet]:
+    """A video cut without re-encoding begins with pictures that lack their references, and few of them show."""
+    first, second, *_ = [place for place, each in enumerate(packets) if each.is_key] + [len(packets)] * 2
+    if first == len(packets):
+        first = 0
+    start = packets[first].time
+    early = [timed and place < second and each.time < start for place, each in enumerate(packets)]
+    whole = [each for place, each in enumerate(packets) if place >= first and not (early[place] or each.is_hidden)]
+    if not first and not any(early):
+        return whole
+    with _opened(path) as container:
+        pictures = _pictures(container, from_start=True)
+        lead = itertools.takewhile(lambda each: (each.pts or 0) < start if timed else not each.key_frame, pictures)
+        return [_Packet(each.pts or 0, False) for each in lead] + whole
+
+
+def _pictures(container: av.container.InputContainer, from_start: bool) -> Iterator[av.VideoFrame]:
+    """Damage before the first keyframe is passed over, as a player does."""
+    for packet in container.demux(video=0):
+        from_start &= not packet.is_keyframe
+        with contextlib.suppress(*[av.InvalidDataError] * from_start):
+            yield from packet.decode()  # type: ignore[misc]
+
+
 def _opened(path: pathlib.Path) -> av.container.InputContainer:
-    # FFmpeg would read a relative name with a colon as a protocol, and cameras write titles in any encoding.
-    return av.open(str(path.absolute()), metadata_errors="ignore")
+    return av.open(str(path.absolute()))  # FFmpeg would read a relative name with a colon as a protocol.
 
 
 def write_video(path: str | os.PathLike[str], pictures: Iterable[np.ndarray], frame_rate: float) -> None:

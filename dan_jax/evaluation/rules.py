@@ -15,6 +15,7 @@ from sort_jax.boxes import area, intersection
 ALL_CLASSES = "all"
 _KITTI_CLASSES = {"car": (kitti.CAR, kitti.VAN), "pedestrian": (kitti.PEDESTRIAN, kitti.SITTING_PERSON)}
 _KITTI_MIN_HEIGHT = 25
+_LEAST_AGREEMENT = 0.1
 
 
 def uses_classes(sequences: list[Sequence], tracks: list[Boxes]) -> bool:
@@ -25,9 +26,14 @@ def uses_classes(sequences: list[Sequence], tracks: list[Boxes]) -> bool:
     for sequence, boxes in zip(sequences, tracks, strict=True):
         true_classes |= set(_named_classes(sequence, _truth(sequence)))
         tracked_classes |= set(_named_classes(sequence, boxes))
-    if len(true_classes) > 1 and tracked_classes and not tracked_classes & true_classes - {"-1"}:
-        known = ", ".join(sorted(true_classes)[:5])
-        warnings.warn(f"the results have none of the truth's classes ({known}), so classes are ignored", stacklevel=2)
+    if (
+        len(true_classes) > 1
+        and tracked_classes
+        and not (tracked_classes & true_classes - {"-1"} and _classes_agree(sequences, tracks))
+    ):
+        ours, theirs = (", ".join(sorted(names - {"-1"})[:8]) or "none" for names in (tracked_classes, true_classes))
+        message = f"the results' classes ({ours}) do not match the truth's classes ({theirs}), so classes are ignored"
+        warnings.warn(message, stacklevel=2)
         return False
     if len(true_classes) > 1 and len(true_classes | tracked_classes) > limits.MAX_CLASSES:
         raise InputError(f"there are more than {limits.MAX_CLASSES:,} classes; check the class column")
@@ -55,6 +61,19 @@ def scored_parts(
         return {ALL_CLASSES: (truth, tracks)}
     classes = _named_classes(sequence, truth) | _named_classes(sequence, tracks)
     return {name: (truth[truth.classes == n], tracks[tracks.classes == n]) for name, n in classes.items()}
+
+
+def _classes_agree(sequences: list[Sequence], tracks: list[Boxes]) -> bool:
+    """False where two sets of numbers mean other things: boxes that lie on labels hardly ever have their class."""
+    agreeing = []
+    for sequence, boxes in zip(sequences, tracks, strict=True):
+        truth = _truth(sequence)
+        pairs = overlapping(truth, boxes)
+        pairs = pairs[pairs.overlaps >= MIN_IOU]
+        matched = np.unique(pairs.rows)
+        agreeing.append(np.isin(matched, pairs.rows[truth.classes[pairs.rows] == boxes.classes[pairs.columns]]))
+    every = np.concatenate(agreeing)
+    return every.sum() >= _LEAST_AGREEMENT * len(every)
 
 
 def _truth(sequence: Sequence) -> Boxes:

@@ -73,8 +73,6 @@ def state(stored: Tree, version: int) -> Tree:
         "tracks": {
             "tracklet": tracklet,
             "description": description,
-            "embedding_sum": stored["looks"].T[:-1],
-            "embedding_weight": stored["looks"].T[-1],
             "ids": ids,
             "votes": {"leader": classes, "runner_up": classes, "lead": hits},
             "last_detection": last_detection,
@@ -94,4 +92,4 @@ def state(stored: Tree, version: int) -> Tree:
         },
         "counts": dict(zip(("detections", "ids", "overflow"), stored["counts"], strict=True)),
     }
-    return upgraded | {name: stored[name] for name in ("waited", "viewer") if name in stored}
+    return upgraded | {"waited": stored["waited"]}  # Its embeddings were another DAN's, and are gathered anew.

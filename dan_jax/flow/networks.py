@@ -16,6 +16,7 @@ from dan_jax.errors import InputError
 from dan_jax.flow import migrations
 from dan_jax.flow.features.named import Features
 from sort_jax.arrays import Array
+from sort_jax.runtime.programs import resident
 
 KIND = "default tracker weights"
 SHIPPED = pathlib.Path(__file__).with_name("tracker.safetensors")
@@ -60,7 +61,8 @@ class Network:
         return Network((*self.inputs, *new), self.outputs, self.layers | {"kernel0": kernel})
 
 
-Networks = dict[str, Network]  # For each mode: MODE_link, MODE_box and MODE_appearance.
+Networks = dict[str, Network]  # For each mode: MODE_link, MODE_box and MODE_appearance. For both: return.
+APPEARANCE = ("online_appearance", "offline_appearance", "return")  # Those that read embeddings.
 
 
 class Thresholds(NamedTuple):
@@ -73,6 +75,7 @@ class Thresholds(NamedTuple):
     report: float = 0.3  # Online, a confirmed track's box is reported.
     survive: float = 0.02  # Online, a lost track is kept.
     max_lost_seconds: float = 5.0
+    recognise: float = 0.7  # With embeddings, a new track takes a lost one's id.
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -86,26 +89,29 @@ class Weights:
         if path is None:
             return _shipped()
         path = SHIPPED.with_stem(SIMULATED) if path == SIMULATED else path
-        layers, settings, _ = migrations.weights(archive.load(path, KIND))
+        stored = archive.load(path, KIND)
+        layers, settings, _ = migrations.weights(stored)
         params = {
             name: Network(tuple(names["inputs"]), tuple(names["outputs"]), layers[name])
             for name, names in settings["networks"].items()
         }
-        return Weights(params, Thresholds(**settings["thresholds"]))
+        weights = Weights(params, Thresholds(**settings["thresholds"]))
+        # `fit` never trained these, so version 1 files hold copies of its shipped ones, for another DAN.
+        return weights.taking(_shipped(), APPEARANCE) if stored.version == 1 else weights
 
     def save(self, path: str | os.PathLike[str]) -> None:
         layers = {name: network.layers for name, network in self.params.items()}
         names = {name: {"inputs": each.inputs, "outputs": each.outputs} for name, each in self.params.items()}
         archive.save(path, KIND, layers, {"networks": names, "thresholds": self.thresholds._asdict()})
 
-    def taking(self, other: "Weights", word: str) -> "Weights":
-        """These weights, with the `other`'s networks that have `word` in their names."""
-        taken = {name: network for name, network in other.params.items() if word in name}
+    def taking(self, other: "Weights", names: Sequence[str]) -> "Weights":
+        """These weights, with the `other`'s networks of these names."""
+        taken = {name: other.params[name] for name in names}
         return dataclasses.replace(self, params=self.params | taken)
 
     @functools.cached_property
     def on_device(self) -> Networks:
-        return jax.device_put(self.params)
+        return resident(self.params)
 
 
 @functools.cache

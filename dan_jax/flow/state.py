@@ -9,9 +9,11 @@ from jaxtyping import Float, Int
 
 from dan_jax.data.scores import ScoreRange, ScoreScale
 from dan_jax.flow.features import detection, tracklet
+from dan_jax.flow.features.adaptation import Adaptation, Embeddings
 from dan_jax.flow.features.camera import Motion
 from dan_jax.flow.features.detection import Ranges
 from dan_jax.flow.features.named import Features
+from dan_jax.flow.features.returns import GALLERY, Identity
 from dan_jax.flow.features.scene import CLASSES, Statistics
 from dan_jax.flow.features.tracklet import MIDDLE, Observation, Tracklet
 from dan_jax.flow.features.votes import Votes
@@ -28,9 +30,12 @@ class Frame(NamedTuple):
     corners: Float[Array, "n 4"]  # Rows with no area, such as zeros, are padding.
     scores: Float[Array, " n"]
     classes: Int[Array, " n"]
-    embeddings: Float[Array, "n width"]  # DAN's, zero where unknown. The width is 0 without images.
+    embeddings: Float[Array, "n width"]  # Unit vectors, zero where unknown. The width is 0 without any.
     elapsed: Float[Array, ""]  # Seconds since the previous step.
-    shift: Float[Array, " 2"]  # The picture's motion since then, where it is known.
+    shift: Float[Array, " 2"]  # The picture's motion since then, where it is known: a `camera.STEP`.
+    growth: Float[Array, ""] | float = 0.0
+    roll: Float[Array, ""] | float = 0.0
+    cut: Float[Array, ""] | float = 0.0
 
 
 class Track(NamedTuple):
@@ -38,8 +43,7 @@ class Track(NamedTuple):
 
     tracklet: Tracklet
     description: Features  # The tracklet's, and how true the track seemed.
-    embedding_sum: Float[Array, "width n"]  # A fading sum of weighted embeddings,
-    embedding_weight: Float[Array, " n"]  # and of their weights.
+    embeddings: Embeddings | None
     ids: Int[Array, " n"]  # 0 until it is confirmed.
     votes: Votes
     last_detection: Int[Array, " n"]  # Detections are numbered from 0 as they arrive.
@@ -65,6 +69,12 @@ class Counts(NamedTuple):
     overflow: Int[Array, ""]  # Detections that found no free slot.
 
 
+class Appearance(NamedTuple):
+    adaptation: Adaptation
+    gallery: Identity  # Each id has one place, which a later id may take.
+    ages: Float[Array, " gallery"]  # The seconds since each was seen.
+
+
 class State(NamedTuple):
     tracks: Track  # These two have a column for each slot.
     waits: Wait
@@ -72,6 +82,11 @@ class State(NamedTuple):
     ranges: Ranges
     statistics: Statistics
     counts: Counts
+    appearance: Appearance | None  # None while there are no embeddings.
+
+    @property
+    def embedding_width(self) -> int:
+        return len(self.appearance.adaptation.centre) if self.appearance else 0
 
     def alive(self, seconds: Array | float = 0) -> Array:
         """The slots whose tracks may take a detection `seconds` after the last step."""
@@ -87,18 +102,29 @@ def init(slots: int, embedding_width: int = 0) -> State:
     """A state with room for `slots` tracks, lost and unconfirmed ones included."""
     zero = np.zeros((), np.float32)
     far = np.full(2, np.inf, np.float32)
-    return State(
-        tracks=_zeros_like(example_track(embedding_width), slots),
+    state = State(
+        tracks=_zeros_like(example_track(), slots),
         waits=Wait.begun(np.zeros(slots, np.float32)),
         max_lost_seconds=zero,
         ranges=Ranges(ScoreScale(zero, zero, zero), ScoreRange.empty(), zero, zero, far, -far),
         statistics=_zeros_like(_example_terms(), CLASSES),
         counts=Counts(*(np.zeros((), np.int32) for _ in Counts._fields)),
+        appearance=None,
     )
+    return with_embeddings(state, embedding_width) if embedding_width else state
+
+
+def with_embeddings(state: State, width: int) -> State:
+    """The same tracks, with room for embeddings and none seen so far."""
+    vector = np.ones((width, 1), np.float32)
+    gallery = _zeros_like(Identity(_NUMBER, vector, _ONE, _BOX, _ONE, _NUMBER, _NUMBER), GALLERY)
+    tracks = state.tracks._replace(embeddings=_zeros_like(Embeddings.of(vector, _ONE), len(state.tracks.ids)))
+    return state._replace(tracks=tracks, appearance=Appearance(Adaptation.blank(width), gallery, gallery.weight))
 
 
 # The features' names and widths follow from the functions that compute them, run on any one box.
 _ONE = np.ones(1, np.float32)
+_NUMBER = np.ones(1, np.int32)
 _BOX = np.ones((4, 1), np.float32)
 
 
@@ -117,12 +143,10 @@ def _example_terms() -> Statistics:
 
 
 @functools.cache
-def example_track(embedding_width: int = 0) -> Track:
+def example_track() -> Track:
     first = _example_tracklet(_example_terms().standing(_BOX, _ONE, _ONE))
     description = Features.of(tracklet.description(first, _ONE), quality=_ONE)
-    number = np.ones(1, np.int32)
-    embedding = np.ones((embedding_width, 1), np.float32)
-    return Track(first, description, embedding, _ONE, number, Votes(number, number, _ONE, _ONE), number)
+    return Track(first, description, None, _NUMBER, Votes(_NUMBER, _NUMBER, _ONE, _ONE), _NUMBER)
 
 
 def _zeros_like(example: Tree, columns: int) -> Tree:

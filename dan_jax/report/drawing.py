@@ -12,6 +12,7 @@ Colour = tuple[int, ...]
 
 BACKGROUND = (24, 27, 33)
 WHITE, BLACK, RED = (255, 255, 255), (0, 0, 0), (235, 40, 40)
+YELLOW = (255, 225, 60)
 _GOLDEN_RATIO = 0.6180339887
 
 

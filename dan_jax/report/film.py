@@ -11,9 +11,10 @@ from PIL import Image
 from dan_jax.data.sequence import Boxes, Sequence
 from dan_jax.data.video import write_video
 from dan_jax.errors import InputError
+from dan_jax.evaluation.counts import Shapes, events
 from dan_jax.evaluation.scoring import comparisons
 from dan_jax.progress import progress
-from dan_jax.report.drawing import BACKGROUND, RED, WHITE, Canvas, colour_of, extent
+from dan_jax.report.drawing import BACKGROUND, RED, WHITE, YELLOW, Canvas, colour_of, extent
 
 _TRAIL_SECONDS = 1.0
 _MAX_BLANK_FRAMES = 200_000
@@ -25,13 +26,18 @@ def write_film(
     tracks: Mapping[str, Boxes],
     truth: bool = False,
     width: int | None = None,
+    shapes: Shapes | None = None,
 ) -> None:
     """Writes `pictures` as an mp4."""
-    write_video(path, pictures(sequence, tracks, truth, width), sequence.rate)
+    write_video(path, pictures(sequence, tracks, truth, width, shapes), sequence.rate)
 
 
 def pictures(
-    sequence: Sequence, tracks: Mapping[str, Boxes], truth: bool = False, width: int | None = None
+    sequence: Sequence,
+    tracks: Mapping[str, Boxes],
+    truth: bool = False,
+    width: int | None = None,
+    shapes: Shapes | None = None,
 ) -> Iterator[np.ndarray]:
     """Yields each frame with the labelled trackers side by side. Without images, the background is plain.
 
@@ -40,8 +46,9 @@ def pictures(
       tracks: Each tracker's boxes.
       truth: Also draw the true boxes in white, and misses and false alarms in red.
       width: Of one panel. The default is the video's, but at least 480, and at most 1280 (960 side by side).
+      shapes: Lines and zones, to draw with their running totals.
     """
-    panels = [_Panel.of(label, boxes, sequence, truth) for label, boxes in tracks.items()]
+    panels = [_Panel.of(label, boxes, sequence, truth, shapes) for label, boxes in tracks.items()]
     tables = [table for panel in panels for table in (panel.tracks, panel.truth)]
     units = extent(sequence, tables)
     full_width, full_height = sequence.size or units
@@ -64,6 +71,35 @@ def _frames_with_boxes(tables: list[Boxes]) -> range:
 
 
 @dataclasses.dataclass(frozen=True)
+class _Tally:
+    """A line or a zone, with the frames of its events."""
+
+    name: str
+    points: np.ndarray
+    inward: np.ndarray
+    outward: np.ndarray
+
+    @classmethod
+    def each(cls, tracks: Boxes, shapes: Shapes) -> Iterator["_Tally"]:
+        table = events(tracks, shapes)
+        for name, points in (shapes.lines | shapes.zones).items():
+            own = table[table["name"] == name]
+            yield cls(name, points, *(own["frame"][own["direction"] == way].to_numpy() for way in ("in", "out")))
+
+    def draw(self, canvas: Canvas, frame: int, scale: np.ndarray) -> None:
+        points = self.points * scale
+        canvas.line(np.vstack([points, points[0]]).ravel(), YELLOW)
+        middle = points.mean(0)
+        if len(points) == 2:  # An arrow shows which way is in.
+            along = (points[1] - points[0]) / np.hypot(*(points[1] - points[0])) * canvas.text_height / 2
+            right = along[::-1] * (-1, 1)
+            canvas.line(np.ravel([middle - along, middle + 2 * right, middle + along]), YELLOW)
+        inward, outward = (frames.searchsorted(frame, "right") for frames in (self.inward, self.outward))
+        left, bottom = np.clip(middle + canvas.text_height * np.array([1, -1]), 0, canvas.image.size)
+        canvas.tag(left, bottom, f"{self.name}: {inward} in, {outward} out", YELLOW)
+
+
+@dataclasses.dataclass(frozen=True)
 class _Panel:
     label: str
     tracks: Boxes
@@ -72,9 +108,10 @@ class _Panel:
     misses: Boxes
     false_alarms: Boxes
     switches: Boxes
+    tallies: list[_Tally]
 
     @classmethod
-    def of(cls, label: str, tracks: Boxes, sequence: Sequence, truth: bool) -> "_Panel":
+    def of(cls, label: str, tracks: Boxes, sequence: Sequence, truth: bool, shapes: Shapes | None) -> "_Panel":
         compared = comparisons(sequence, tracks).values() if truth else ()
         return cls(
             label,
@@ -84,6 +121,7 @@ class _Panel:
             Boxes.join(part.misses for part in compared),
             Boxes.join(part.false_alarms for part in compared),
             Boxes.join(part.tracks[part.matches.track_rows[part.matches.switched]] for part in compared),
+            list(_Tally.each(tracks.replace(times=sequence.times(tracks.frames)), shapes)) if shapes else [],
         )
 
     def draw(self, background: np.ndarray, frame: int, scale: np.ndarray, trail: int) -> np.ndarray:
@@ -109,6 +147,8 @@ class _Panel:
         for corners in now(self.false_alarms):
             canvas.line(corners, RED)
             canvas.line(corners[[0, 3, 2, 1]], RED)
+        for tally in self.tallies:
+            tally.draw(canvas, frame, scale[:2])
         caption = f"{self.label}   frame {frame}"
         if self.truth:
             for corners in self.switches.corners[self.switches.rows(frame - trail // 4, frame + 1)] * scale:

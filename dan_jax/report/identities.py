@@ -1,19 +1,15 @@
 """Which track followed each true object when, and pictures of the worst switches."""
 
 import dataclasses
-import io
 
 import numpy as np
-from PIL import Image
 
 from dan_jax.data.sequence import Sequence
-from dan_jax.errors import InputError
 from dan_jax.evaluation.metrics import Comparison
-from dan_jax.report.drawing import BACKGROUND, Canvas, colour_of, extent
+from dan_jax.report.crops import crop
 
 TIMELINE_WIDTH = 900
 MAX_OBJECTS = 30
-_CROP_SIZE = 200
 
 
 @dataclasses.dataclass(frozen=True)
@@ -50,41 +46,7 @@ class Switch:
             self.comparison.tracks,
             self.comparison.matches.track_rows[self.match - 1 : self.match + 1],
         )
-        return [(int(tracks.frames[row]), int(tracks.ids[row]), self._crop(row)) for row in rows]
-
-    def _crop(self, row: int) -> bytes:
-        tracks = self.comparison.tracks
-        frame = int(tracks.frames[row])
-        picture = self._picture(frame)
-        to_pixels = np.tile(np.divide(picture.size, extent(self.sequence, [tracks])), 2) if picture else 1
-        corners = tracks.corners[row] * to_pixels
-        side = 1.6 * max(corners[2:] - corners[:2])
-        origin = np.tile((corners[:2] + corners[2:] - side) / 2, 2)
-        size = _CROP_SIZE, _CROP_SIZE
-        if picture:
-            window = tuple(origin + side * np.array([0, 0, 1, 1]))
-            crop = picture.transform(size, Image.Transform.EXTENT, window, Image.Resampling.BICUBIC)
-        else:
-            crop = Image.new("RGB", size, BACKGROUND)
-        canvas, here = Canvas(crop, 13), tracks.rows(frame)
-        for other in [*range(here.start, here.stop), row]:
-            identity, box = (
-                int(tracks.ids[other]),
-                (tracks.corners[other] * to_pixels - origin) * _CROP_SIZE / side,
-            )
-            canvas.box(box, colour_of(identity), str(identity) if other == row else "")
-        file = io.BytesIO()
-        crop.save(file, "JPEG", quality=85)
-        return file.getvalue()
-
-    def _picture(self, frame: int) -> Image.Image | None:
-        if self.sequence.images is None:
-            return None
-        try:
-            [picture] = self.sequence.images.read([frame])
-        except InputError:  # One damaged frame should not cost the user the whole report.
-            return None
-        return Image.fromarray(picture)
+        return [(int(tracks.frames[row]), int(tracks.ids[row]), crop(self.sequence, tracks, row)) for row in rows]
 
 
 def worst_switches(sequence: Sequence, comparison: Comparison, count: int) -> list[Switch]:

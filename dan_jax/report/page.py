@@ -1,18 +1,14 @@
-"""One HTML file that compares trackers. It has no scripts and loads nothing."""
+"""One HTML file that compares trackers."""
 
-import base64
 import os
 from collections.abc import Mapping
 
-import jinja2
-
 from dan_jax.data.sequence import Boxes, Sequence
-from dan_jax.data.storage.atomic import replacing
 from dan_jax.evaluation.metrics import Comparison
 from dan_jax.evaluation.scoring import Scores, comparisons
 from dan_jax.progress import progress
 from dan_jax.report import identities, tables
-from dan_jax.report.drawing import colour_of
+from dan_jax.report.templates import write_page
 
 _COLUMNS = ("HOTA", "DetA", "AssA", "MOTA", "MOTP", "IDF1", "Recall", "Precision", "MT", "ML")
 _ERROR_COLUMNS = ("FP", "FN", "IDSW", "Frag")
@@ -41,16 +37,9 @@ def write_report(
             switches[label] = sorted(switches[label], key=lambda switch: -switch.harm)[:_MAX_SWITCHES]
         timelines = _timelines(sequence, compared) if sequence.name in most_switches[:_MAX_TIMELINES] else []
         sections.append({"sequence": sequence, "rows": _rows(scores, sequence.name), "timelines": timelines})
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("dan_jax.report", ""),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.filters["colour"] = lambda identity: "#{:02x}{:02x}{:02x}".format(*colour_of(identity))
-    environment.filters["base64"] = lambda data: base64.b64encode(data).decode()
-    page = environment.get_template("page.html").render(
+    write_page(
+        path,
+        "page.html",
         protocol=first.get("protocol", "official"),
         columns=[name for name in (*_COLUMNS, *_ERROR_COLUMNS) if name in first["pooled"]],
         cell=tables.cell,
@@ -62,8 +51,6 @@ def write_report(
         width=identities.TIMELINE_WIDTH,
         max_objects=identities.MAX_OBJECTS,
     )
-    with replacing(path) as draft:
-        draft.write_text(page, "utf-8", "replace")
 
 
 def _curves(scores: Mapping[str, Scores]) -> dict[str, tables.Row]:

@@ -13,7 +13,7 @@ from dan_jax.data.scores import ScoreRange
 from dan_jax.data.sequence import Boxes, Sequence
 from dan_jax.data.storage.archive import Tree
 from dan_jax.errors import InputError
-from dan_jax.tracking.methods import Detections, Found, Options
+from dan_jax.tracking.methods import Detections, Extras, Found, Options
 from dan_jax.tracking.snapshots import as_dicts, filled
 
 SETTINGS = tuple(field.name for field in dataclasses.fields(Rules))
@@ -23,10 +23,10 @@ class DanStream:
     def __init__(self, associator: Associator) -> None:
         self._associator = associator
 
-    def update(self, detections: Detections, image: np.ndarray | None, seconds: float) -> Found:
-        if image is None and len(detections.scores):
+    def update(self, detections: Detections, extras: Extras, seconds: float) -> Found:
+        if extras.image is None and len(detections.scores):
             raise InputError("dan needs the frame; pass image= to update")
-        ids = self._associator.update(image, *detections, seconds * self._associator.frame_rate)
+        ids = self._associator.update(extras.image, *detections, seconds * self._associator.frame_rate)
         return Found(ids, detections.corners, detections.classes)
 
     def lost(self, seconds: float) -> tuple[np.ndarray, np.ndarray]:
@@ -44,9 +44,11 @@ class DanStream:
 
 
 def open_stream(frame_rate: float, options: Options) -> DanStream:
-    return DanStream(Associator(Embedder.load(options.checkpoint), frame_rate, Rules(**options.settings)))
+    return DanStream(
+        Associator(Embedder.load(options.checkpoint, options.device), frame_rate, Rules(**options.settings))
+    )
 
 
 def sequence_tracker(options: Options) -> Callable[[Sequence], Boxes]:
-    embedder = Embedder.load(options.checkpoint)
+    embedder = Embedder.load(options.checkpoint, options.device)
     return functools.partial(association.track, embedder=embedder, rules=Rules(**options.settings))

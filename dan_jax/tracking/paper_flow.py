@@ -13,7 +13,7 @@ from dan_jax.flow.paper import NetworkFlow, candidates
 from dan_jax.flow.paper.costs import Costs, Gate, hand_made
 from dan_jax.flow.paper.windows import Identities
 from dan_jax.flow.solver import solve
-from dan_jax.tracking.methods import Detections, Found, Options
+from dan_jax.tracking.methods import Detections, Extras, Found, Options
 from dan_jax.tracking.snapshots import as_dicts, filled
 
 SETTINGS: tuple[str, ...] = ()
@@ -33,10 +33,10 @@ class PaperFlowStream:
         self._embeddings = np.zeros((0, flow.embedder.width if flow.embedder else 0), np.float32)
         self._identities = Identities()
 
-    def update(self, detections: Detections, image: np.ndarray | None, seconds: float) -> Found:
+    def update(self, detections: Detections, extras: Extras, seconds: float) -> Found:
         flow = self._flow
         new = Boxes.of(0, detections.corners, detections.scores, classes=detections.classes)
-        if flow.embedder and image is None and len(new):
+        if flow.embedder and extras.image is None and len(new):
             raise InputError("these costs have image terms; pass image= to update")
         self._frame += max(round(seconds * self._rate), 1)
         if not len(new):
@@ -44,7 +44,7 @@ class PaperFlowStream:
         dropped = self._boxes.rows(self._frame - flow.window + 1).start
         self._boxes = Boxes.join([self._boxes[dropped:], new.replace(frames=new.frames + self._frame)])
         if flow.embedder:
-            self._embeddings = np.vstack([self._embeddings[dropped:], flow.embedder.embed(image, new.corners)])
+            self._embeddings = np.vstack([self._embeddings[dropped:], flow.embedder.embed(extras.image, new.corners)])
         graph = candidates(self._boxes, flow.gate, flow.embedder, self._embeddings)
         tracks = solve(graph.sources, graph.targets, *flow.costs(graph.features))
         self._identities, ids = self._identities.following(tracks, dropped).output(slice(-len(new), None))
@@ -59,7 +59,7 @@ class PaperFlowStream:
         return ids[last], self._boxes.corners[last]
 
     def snapshot(self) -> Tree:
-        window = {"frame": self._frame, "boxes": vars(self._boxes), "embeddings": self._embeddings}
+        window = {"frame": self._frame, "boxes": self._boxes.columns(), "embeddings": self._embeddings}
         return window | {"identities": as_dicts(self._identities)}
 
     def restore(self, arrays: Tree, version: int) -> None:
@@ -83,6 +83,6 @@ def _load(options: Options) -> NetworkFlow:
     flow = NetworkFlow.load(options.checkpoint)
     if not (flow.model.appearance or flow.model.affinity):
         return flow
-    from dan_jax.affinity.embedder import Embedder
+    from dan_jax.affinity.embedder import VERSION_1, Embedder
 
-    return dataclasses.replace(flow, embedder=Embedder.load())
+    return dataclasses.replace(flow, embedder=Embedder.load(VERSION_1, options.device))

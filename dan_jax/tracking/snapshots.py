@@ -14,7 +14,7 @@ def as_dicts(state: object) -> Tree | np.ndarray:
     if isinstance(state, Features):
         return dict(zip(state.names, np.asarray(state.values), strict=True))
     if hasattr(state, "_asdict"):
-        return {name: as_dicts(field) for name, field in state._asdict().items()}
+        return {name: as_dicts(field) for name, field in state._asdict().items() if field is not None}
     return np.asarray(state)
 
 

@@ -8,7 +8,7 @@ import sort_jax
 from dan_jax.data.sequence import Boxes, Sequence
 from dan_jax.data.storage.archive import Tree
 from dan_jax.errors import InputError
-from dan_jax.tracking.methods import Detections, Found, Options
+from dan_jax.tracking.methods import Detections, Extras, Found, Options
 from dan_jax.tracking.snapshots import as_dicts, filled
 from sort_jax import core, kalman
 from sort_jax.sequences import track_rows
@@ -20,7 +20,7 @@ class SortStream:
     def __init__(self, settings: core.Settings) -> None:
         self._sort = sort_jax.Sort(*settings)
 
-    def update(self, detections: Detections, image: np.ndarray | None, seconds: float) -> Found:
+    def update(self, detections: Detections, extras: Extras, seconds: float) -> Found:
         tracks = self._sort.step(detections.corners)
         shown = tracks.ids > 0
         found = Found(np.full(len(detections.scores), -1), detections.corners.copy(), detections.classes)

@@ -70,6 +70,9 @@ def _upgraded(run: Tree) -> Tree:
     config = run["config"]
     if config.get("experiment") == "dan":
         config["trunk_cache"] = ""
+        config["model"]["keep_shape"] = False
+        config["augment"]["crowding"] = 0.0
+        config["data"]["portrait_folders"] = [""]
         if "kitti/training" in config["data"]["train_folders"]:  # KITTI's val list is now read from its file.
             others = [name for name in config["data"]["train_without"] if not name.isdigit()]
             config["data"]["train_without"] = others or [""]

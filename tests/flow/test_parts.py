@@ -15,7 +15,7 @@ from dan_jax.flow.features import frames as pictures
 from dan_jax.flow.features.detection import crowding
 from dan_jax.flow.offline import clip, smoothing
 from dan_jax.flow.online import candidates
-from dan_jax.flow.solver import among_rivals
+from dan_jax.flow.rivals import among_rivals
 
 
 @given(st.integers(0, 1000))

@@ -11,6 +11,7 @@ from dan_jax.errors import InputError
 
 CLASS_NAMES = ("Car", "Pedestrian", "Van", "Person", "DontCare", "Cyclist", "Truck", "Tram", "Misc")
 CAR, PEDESTRIAN, VAN, SITTING_PERSON, DONT_CARE = range(5)
+MISC = CLASS_NAMES.index("Misc")
 FRAME_RATE = 10.0
 SEQMAP = "evaluate_tracking.seqmap"
 
@@ -27,6 +28,13 @@ def split_labels(rows: Rows) -> tuple[Boxes, Boxes]:
     scored = np.isin(classes, [CAR, PEDESTRIAN]) & (truncation <= 0) & (occlusion <= 2)
     ignored = ~scored & (classes <= DONT_CARE)
     return rows[scored].tracks(ids_by_class=True), rows[ignored].regions()
+
+
+def with_pedestrians(boxes: Boxes) -> Boxes:
+    """A detector that knows no Pedestrian means one by `person`, and not KITTI's seated Person."""
+    if (boxes.classes == PEDESTRIAN).any():
+        return boxes
+    return boxes.replace(classes=np.where(boxes.classes == SITTING_PERSON, PEDESTRIAN, boxes.classes))
 
 
 def lengths(seqmap: pathlib.Path) -> dict[str, int]:

@@ -53,8 +53,8 @@ def save_labels(folder: pathlib.Path, split: str, sequences: list[Sequence], rec
     """Keeps all but the pictures in one small file, so that loading labels reads no picture."""
     tables, facts = {}, []
     for index, (sequence, pictures) in enumerate(zip(sequences, records, strict=True)):
-        fields = vars(sequence.replace(images=None))
-        tables[str(index)] = {name: vars(table) for name, table in fields.items() if isinstance(table, Boxes)}
+        fields = vars(sequence.replace(images=None, timestamps=None, given_frames=None))
+        tables[str(index)] = {name: table.columns() for name, table in fields.items() if isinstance(table, Boxes)}
         facts.append(
             {name: value for name, value in fields.items() if not isinstance(value, Boxes)}
             | {"frames": [sequence.frames.start, sequence.frames.stop], "images": list(pictures.items())}

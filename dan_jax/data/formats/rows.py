@@ -1,6 +1,7 @@
 """Columns of numbers from a file or an array, checked and turned into boxes."""
 
 import dataclasses
+import pathlib
 import re
 import warnings
 from collections.abc import Iterable
@@ -9,6 +10,7 @@ from typing import Self
 import numpy as np
 
 from dan_jax.data import limits
+from dan_jax.data.formats.motchallenge import Info
 from dan_jax.data.sequence import Boxes
 from dan_jax.errors import InputError
 from sort_jax.boxes import MAX_COORDINATE, is_valid
@@ -28,7 +30,12 @@ NAMES = {
     "score": "score confidence conf confidencescore detscore probability prob flag",
     "class": "classname class classid cls label category categoryid type",
     "visibility": "visibility vis",
+    "time": "time",
+    "source_row": "sourcerow",
+    "link_chance": "linkchance",
 }
+# Read only where all three stand, as in our own results. Elsewhere a "time" may be anything.
+TRACK_COLUMNS = {"time": "times", "source_row": "source_rows", "link_chance": "link_chances"}
 BOX_FORMS = (
     ("left", "top", "right", "bottom"),
     ("centre_x", "centre_y", "width", "height"),
@@ -36,6 +43,30 @@ BOX_FORMS = (
 )
 # MOT15 has world x, y and z in the last three columns, where later benchmarks have class and visibility.
 MOT_ORDER = ("frame", "id", "left", "top", "width", "height", "score", "class", "visibility", "world_z")
+NO_CLASS = "object"  # The label of a box of no class, in formats that need one.
+NO_INFO = Info()
+
+
+def check_size(path: pathlib.Path) -> None:
+    """For formats that take memory many times their size."""
+    if path.stat().st_size > limits.MAX_DOCUMENT_BYTES:
+        raise InputError(
+            f"{path}: is over {limits.MAX_DOCUMENT_BYTES >> 20} MB, the limit; split it, or use CSV or Parquet"
+        )
+
+
+def labels(boxes: Boxes, class_names: tuple[str, ...]) -> list[str]:
+    """Each box's class as text. `from_labels` is the inverse."""
+    return [
+        NO_CLASS if number < 0 else class_names[number] if class_names else str(number)
+        for number in boxes.classes.tolist()
+    ]
+
+
+def from_labels(names: list[str]) -> np.ndarray:
+    if all(name == NO_CLASS or (name.isascii() and name.isdigit()) for name in set(names)):
+        return np.array([-1 if name == NO_CLASS else int(name) for name in names], float)
+    return np.array(names, object)
 
 
 def recognised(header: Iterable[object]) -> dict[str, int]:
@@ -54,7 +85,9 @@ def named_layout(header: list[str], place: str) -> dict[str, int]:
             f"{place}: the header names no {'frame' if form else 'whole box'}; "
             "name the columns frame and either x1, y1, x2, y2 or left, top, width, height"
         )
-    return {name: layout[name] for name in (*form, "frame", "id", "score", "class", "visibility") if name in layout}
+    ours = TRACK_COLUMNS if TRACK_COLUMNS.keys() <= layout.keys() else ()
+    wanted = (*form, "frame", "id", "score", "class", "visibility", *ours)
+    return {name: layout[name] for name in wanted if name in layout}
 
 
 def mot_layout(count: int, place: str) -> dict[str, int]:
@@ -87,6 +120,9 @@ class Rows:
     columns: dict[str, np.ndarray]
     class_names: tuple[str, ...] = ()
     unit: str = "line"
+    info: Info = NO_INFO
+    counted: bool = False  # Frames are places in the video, from 1, whatever number its first frame has.
+    normalised: bool = False  # Boxes are shares of the picture's width and height.
 
     def __getitem__(self, kept: np.ndarray) -> Self:
         if kept.all():
@@ -102,7 +138,7 @@ class Rows:
         corners = self._corners()
         usable = is_valid(corners, self.columns.get("score"))
         rows = self._without(~usable, "NaN, infinity or a size of zero or less")
-        return rows._boxes(corners[usable], -1, limits.MAX_DETECTIONS_PER_FRAME)
+        return rows._boxes(corners[usable], -1, limits.MAX_DETECTIONS_PER_FRAME, source_rows=np.flatnonzero(usable))
 
     def tracks(self, ids_by_class: bool = False) -> Boxes:
         """Boxes with identities: labels, or a tracker's results."""
@@ -127,9 +163,13 @@ class Rows:
             ~(np.abs(corners) <= MAX_COORDINATE).all(1),
             f"the box has NaN, infinity or a value past {MAX_COORDINATE:g}; mend or remove the row",
         )
-        return self._boxes(corners, self._whole("id", -limits.MAX_ID, limits.MAX_ID), limits.MAX_TRACKS_PER_FRAME)
+        optional = {field: self.columns[name] for name, field in TRACK_COLUMNS.items() if name in self.columns}
+        if optional:
+            optional["source_rows"] = self._whole("source_row", -1, limits.MAX_ID)
+        ids = self._whole("id", -limits.MAX_ID, limits.MAX_ID)
+        return self._boxes(corners, ids, limits.MAX_TRACKS_PER_FRAME, **optional)
 
-    def _boxes(self, corners: np.ndarray, ids: np.ndarray | int, most_per_frame: int) -> Boxes:
+    def _boxes(self, corners: np.ndarray, ids: np.ndarray | int, most_per_frame: int, **optional: np.ndarray) -> Boxes:
         frames = self.frames()
         numbers, counts = np.unique(frames, return_counts=True)
         if counts.max(initial=0) > most_per_frame:
@@ -145,7 +185,7 @@ class Rows:
         stated = self.columns.get("visibility")
         if stated is not None and ((stated >= 0) & (stated <= 1)).all() and stated.any():
             visibility = stated
-        return Boxes.of(frames, corners, self.columns.get("score", 1.0), ids, classes, visibility)
+        return Boxes.of(frames, corners, self.columns.get("score", 1.0), ids, classes, visibility, **optional)
 
     def _has_world_coordinates(self) -> bool:
         if "world_z" not in self.columns or self.class_names:

@@ -14,7 +14,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from dan_jax.data import limits
-from dan_jax.data.formats.rows import MOT_ORDER, Rows, Vocabulary, mot_layout, named_layout, recognised
+from dan_jax.data.formats.rows import MOT_ORDER, TRACK_COLUMNS, Rows, Vocabulary, mot_layout, named_layout, recognised
 from dan_jax.errors import InputError
 
 KITTI_LAYOUT = {"frame": 0, "id": 1, "class": 2, "truncation": 3, "occlusion": 4}
@@ -49,7 +49,8 @@ def read(path: pathlib.Path, class_names: tuple[str, ...] = (), ids: bool = True
             lines = ((number, line) for number, line in enumerate(file, 1) if line.strip(_FILLER))
             dialect = _sniff(path, list(itertools.islice(lines, _HEAD_LINES)))
             if not ids:
-                dialect.layout.pop("id", None)
+                for name in ("id", *TRACK_COLUMNS):
+                    dialect.layout.pop(name, None)
             file.seek(0)
             return _parse(path, file, dialect, class_names)
     except OSError as error:
@@ -144,6 +145,8 @@ def _parse(path: pathlib.Path, lines: Iterable[str], dialect: _Dialect, class_na
 
     numeric = dict(layout)
     converters: dict = {numeric.pop("class"): class_number} if dialect.names_classes else {}
+    has_names = bool(converters)
+    converters |= {numeric.pop(name): _number_or_blank for name in ("time", "link_chance") if name in numeric}
     kinds = [(str(column), "f8" if column in layout.values() else "U1") for column in range(len(first_row))]
     try:
         table = np.loadtxt(data_lines(), kinds, None, dialect.delimiter, converters, ndmin=1, quotechar='"')
@@ -155,7 +158,11 @@ def _parse(path: pathlib.Path, lines: Iterable[str], dialect: _Dialect, class_na
     if len(table) != len(numbers):
         raise InputError(f"{path}: a quoted cell runs over several lines; keep each row on one line")
     columns = {name: table[str(position)] for name, position in layout.items()}
-    return Rows(str(path), np.asarray(numbers), columns, tuple(vocabulary.names) if converters else ())
+    return Rows(str(path), np.asarray(numbers), columns, tuple(vocabulary.names) if has_names else ())
+
+
+def _number_or_blank(cell: str) -> float:
+    return float(cell.strip() or "nan")
 
 
 def _fault(cells: list[str], numeric: dict[str, int], dialect: _Dialect) -> str:

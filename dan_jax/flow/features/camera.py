@@ -1,4 +1,4 @@
-"""The camera's motion, as far as boxes reveal it."""
+"""The camera's motion, as far as boxes reveal it, and as a path through a recording."""
 
 from typing import NamedTuple
 
@@ -11,6 +11,11 @@ from sort_jax.arrays import Array
 
 _LOOSENESS = np.array([36, 9, 4], np.float32)  # Of each pass of the fit, from wide to narrow.
 _SLOW_ZOOM = 0.01  # For each frame. The filters follow a slower one by themselves.
+_LEAK = 1.0  # Seconds in which a path forgets zoom and roll, which a moving camera piles up without end.
+
+# What pictures show of the motion into a frame. As a complex number, each point z goes to
+# z + (growth + i roll) z + shift. Zeros stand for a still camera.
+STEP = np.dtype([("shift", "f4", 2), ("growth", "f4"), ("roll", "f4"), ("cut", "f4")])
 
 
 class Motion(NamedTuple):
@@ -28,6 +33,51 @@ class Motion(NamedTuple):
 
     def then(self, later: "Motion") -> "Motion":
         return Motion(self.shift * later.zoom + later.shift, self.zoom * later.zoom)
+
+
+class Path(NamedTuple):
+    """Where a steady scene lies in each frame: the point z, as a complex number, shows at `factor` z + `shift`."""
+
+    shift: Float[np.ndarray, "2 frames"]
+    factor: np.ndarray | None = None  # None for 1 throughout.
+
+    @classmethod
+    def of(cls, steps: np.ndarray, centre: np.ndarray, rate: float) -> "Path":
+        """From a `STEP` for every frame, in pictures with this `centre`."""
+        changes = 1 + steps["growth"].astype(float) + 1j * steps["roll"]
+        if (changes == 1).all():
+            return cls(steps["shift"].cumsum(0, dtype=float).T)
+        middle = complex(*centre)
+        places = []
+        factor, shift = 1 + 0j, 0j
+        for change, (x, y) in zip(changes.tolist(), steps["shift"].tolist(), strict=True):
+            leak = (change * factor) ** (-1 / max(_LEAK * rate, 1))
+            factor *= change * leak
+            shift = middle + leak * (change * shift + complex(x, y) - middle)
+            places.append((factor, shift))
+        factors, shifts = np.array(places).T
+        return cls(np.stack([shifts.real, shifts.imag]), factors)
+
+    def steadied(self, boxes: Float[np.ndarray, "4 n"], frames: np.ndarray) -> np.ndarray:
+        """Centres and sizes with the camera's motion taken out."""
+        boxes = np.vstack([boxes[:2] - self.shift.take(frames, 1), boxes[2:]])
+        return boxes if self.factor is None else _turned(boxes, 1 / self.factor[frames])
+
+    def shown(self, boxes: Float[np.ndarray, "4 n"], frames: np.ndarray) -> np.ndarray:
+        """The inverse of `steadied`."""
+        boxes = boxes if self.factor is None else _turned(boxes, self.factor[frames])
+        return np.vstack([boxes[:2] + self.shift.take(frames, 1), boxes[2:]])
+
+    def plus(self, drift: Float[np.ndarray, "2 frames"]) -> "Path":
+        """The path that also takes out a `drift` of the steadied scene."""
+        if self.factor is not None:
+            drift = _turned(drift, self.factor)
+        return self._replace(shift=self.shift + drift)
+
+
+def _turned(boxes: np.ndarray, factors: np.ndarray) -> np.ndarray:
+    centres = (boxes[0] + 1j * boxes[1]) * factors
+    return np.vstack([centres.real, centres.imag, boxes[2:] * np.abs(factors)])
 
 
 def common_motion(expected: jax.Array, boxes: jax.Array, spreads: jax.Array, usable: jax.Array) -> Motion:

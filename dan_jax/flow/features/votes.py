@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
-import scipy.sparse
 from jaxtyping import Float, Int
 
 from dan_jax.flow.features.named import Features
@@ -50,6 +49,8 @@ def count(tracks: np.ndarray, classes: np.ndarray, probabilities: np.ndarray) ->
     """For each box of recorded tracks: its track's class, and the share of the vote that others got."""
     if (classes == classes[0]).all():
         return classes, np.zeros(len(classes))
+    import scipy.sparse  # A live tracker never needs it, and it is slow to load.
+
     kinds, kind_of = np.unique(classes, return_inverse=True)
     weights = probabilities + _LEAST_WEIGHT
     tally = scipy.sparse.coo_array((weights, (tracks, kind_of)))

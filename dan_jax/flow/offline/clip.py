@@ -8,9 +8,14 @@ from jaxtyping import Float, Int
 from dan_jax.data.overlaps import neighbours
 from dan_jax.data.scores import ScoreRange, ScoreScale, probabilities
 from dan_jax.data.sequence import Boxes
+from dan_jax.flow.features import appearance
+from dan_jax.flow.features.adaptation import Adaptation
+from dan_jax.flow.features.camera import STEP, Path
 from dan_jax.flow.features.detection import Ranges, crowding, detection_features, with_doubt
 from dan_jax.flow.features.named import Features
-from dan_jax.flow.online.replay import Replay
+from dan_jax.flow.features.scene import CLASSES
+from dan_jax.flow.pictures.view import View
+from dan_jax.flow.state import State
 from sort_jax.boxes import to_centres
 from sort_jax.slots import take
 
@@ -27,19 +32,14 @@ class Clip:
     kinds: Features  # With a column for each class,
     kind_of: Int[np.ndarray, " n"]  # and each detection's column.
     ranges: Ranges
-    embeddings: Float[np.ndarray, "n width"] | None
-    camera: Float[np.ndarray, "2 frames"]  # The picture's shift as the frames show it, or zeros.
+    embeddings: Float[np.ndarray, "n width"]
+    adaptation: Adaptation | None  # None without embeddings.
+    camera: Path  # As the frames show it, or still.
+    shots: Int[np.ndarray, " frames"]  # The number of cuts that they show, up to each.
 
     @classmethod
-    def of(
-        cls,
-        boxes: Boxes,
-        rate: float,
-        first_pass: Replay,
-        embeddings: np.ndarray | None = None,
-        shifts: np.ndarray | None = None,
-    ) -> "Clip":
-        """`first_pass` has tracked the boxes. `shifts` is the picture's motion into each frame that has any."""
+    def of(cls, boxes: Boxes, rate: float, state: State, class_numbers: np.ndarray, view: View | None = None) -> "Clip":
+        """`state` is the online tracker's after the boxes, whose classes it knows by `class_numbers`."""
         frames, starts, counts = np.unique(boxes.frames, return_index=True, return_counts=True)
         score_range = ScoreRange.of(boxes)
         scores = np.minimum(boxes.scores, score_range.top)
@@ -48,25 +48,41 @@ class Clip:
         extent = boxes.corners[:, :2].min(0), boxes.corners[:, 2:].max(0)
         ranges = Ranges(scale, score_range, scores.mean(), scores.var(), *extent)
         centres = to_centres(np.ascontiguousarray(boxes.corners.T))
-        classes, kind_of = np.unique(boxes.classes, return_inverse=True)
-        statistics = first_pass.statistics(classes)
+        classes, kind_of = np.unique(class_numbers, return_inverse=True)
+        statistics = take(state.statistics, classes % CLASSES)
         frame_best = np.maximum.reduceat(chances, starts).repeat(counts)
         standing = take(statistics, kind_of if len(classes) > 1 else kind_of[:1]).standing(centres, chances, frame_best)
         features = detection_features(centres, scores, chances, crowd(boxes.replace(scores=chances)), standing, ranges)
         stride = int(np.median(np.diff(frames))) if len(frames) > 3 else 1
-        path = np.zeros((frames[-1] + 1, 2))
-        path[frames] = 0 if shifts is None else shifts
-        kinds = statistics.kind()
+        view = view or View.blind(len(boxes), len(frames))
+        steps = np.zeros(frames[-1] + 1, STEP)
+        steps[frames] = view.steps
         return cls(
-            boxes, max(rate, stride), stride, centres, features, kinds, kind_of, ranges, embeddings, path.cumsum(0).T
+            boxes=boxes,
+            rate=max(rate, stride),
+            stride=stride,
+            centres=centres,
+            features=features,
+            kinds=statistics.kind(),
+            kind_of=kind_of,
+            ranges=ranges,
+            embeddings=view.embeddings,
+            adaptation=state.appearance.adaptation if state.appearance else None,
+            camera=Path.of(steps, np.mean(extent, 0), rate),
+            shots=steps["cut"].cumsum().astype(int),
         )
 
     def doubting(self, doubt: np.ndarray) -> "Clip":
         return dataclasses.replace(self, features=with_doubt(self.features, doubt))
 
-    def steadied(self, path: np.ndarray) -> np.ndarray:
+    def steadied(self, path: Path) -> np.ndarray:
         """The centres and sizes, with the camera's `path` taken out."""
-        return np.vstack([self.centres[:2] - path.take(self.boxes.frames, 1), self.centres[2:]])
+        return path.steadied(self.centres, self.boxes.frames)
+
+    @property
+    def clarity(self) -> np.ndarray:
+        """How much each detection's embedding counts."""
+        return appearance.clarity(self.features) * self.embeddings.any(1)
 
 
 def crowd(boxes: Boxes) -> Features:

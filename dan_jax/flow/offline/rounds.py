@@ -14,10 +14,11 @@ import numpy as np
 from jaxtyping import Float, Int
 from scipy.special import expit, logit
 
-from dan_jax.data.batches import pad, start_batches
-from dan_jax.flow import programs
+from dan_jax.data.batches import for_batches, pad
 from dan_jax.flow.features import appearance, camera, link, tracklet, votes
-from dan_jax.flow.features.appearance import Products
+from dan_jax.flow.features.adaptation import Separation
+from dan_jax.flow.features.appearance import Likeness
+from dan_jax.flow.features.camera import Path
 from dan_jax.flow.features.detection import Ranges
 from dan_jax.flow.features.named import Features, squash
 from dan_jax.flow.features.scene import CLASSES, scene_features
@@ -25,10 +26,13 @@ from dan_jax.flow.features.tracklet import FILTERS, MIDDLE
 from dan_jax.flow.networks import Networks, Weights
 from dan_jax.flow.offline import gating, summaries
 from dan_jax.flow.offline.clip import Clip
+from dan_jax.flow.offline.recognising import Looks, swaps
 from dan_jax.flow.offline.summaries import Spans, as_tracklets
 from dan_jax.flow.online.tracker import Links
-from dan_jax.flow.solver import among_rivals, match, solve
+from dan_jax.flow.rivals import among_rivals
+from dan_jax.flow.solver import match, solve
 from sort_jax.arrays import Array
+from sort_jax.runtime.programs import program, resident
 from sort_jax.slots import capacity, take
 
 
@@ -42,13 +46,14 @@ _LOYALTY = 0.6  # Added to a standing link's logit: a needless swap spoils two w
 _SHORT_GAP = 5  # Frames. Any two tracklets may bridge this,
 _LONG_LIVED = 4  # and more if their tracks have this many boxes,
 _OPEN = 0.5  # and their links are under this chance.
+_SWAPPED = 0.45  # The most chance that a link keeps where its track's appearance changes.
 _LINKS_AT_ONCE = 1024
 
 
 class Linked(NamedTuple):
     numbers: Int[np.ndarray, " n"]  # The track of each detection, from 0.
     doubt: Float[np.ndarray, " n"]  # The chance that the link into each detection is wrong.
-    camera: Float[np.ndarray, "2 frames"]
+    camera: Path
 
 
 class RoundGraph(NamedTuple):
@@ -65,6 +70,7 @@ class _Context(NamedTuple):
     scene: Features
     kinds: Features
     ranges: Ranges
+    separation: Separation | None
 
 
 class _Pairs(NamedTuple):
@@ -81,7 +87,7 @@ class _Pairs(NamedTuple):
     kinds: Int[Array, " links"]  # The column of the source's class.
     tails: Float[Array, "links width"]  # Packed tracklets.
     heads: Float[Array, "links width"]
-    products: Products | None
+    likeness: Likeness | None
 
 
 def improve(
@@ -94,7 +100,11 @@ def improve(
 ) -> Linked:
     """Runs the `rounds` after the first, which gave `links`."""
     numbers = _paths(links)
-    path = clip.camera + (_camera_path(clip, numbers) if follow_camera else 0)
+    path = clip.camera.plus(_camera_path(clip, numbers)) if follow_camera else clip.camera
+    if clip.adaptation and rounds:
+        chances = links.chances.copy()
+        np.minimum.at(chances, swaps(clip.doubting(_doubt(links)), numbers, chances), _SWAPPED)
+        links = links._replace(chances=chances)
     for sure, shortest in rounds:
         taking_part = np.where(np.bincount(numbers)[numbers] >= shortest, numbers, -1)
         if taking_part.max() >= 0:
@@ -117,7 +127,7 @@ def _camera_path(clip: Clip, numbers: np.ndarray) -> np.ndarray:
     steps = clip.boxes.frames // clip.stride
     boxes = clip.steadied(clip.camera).take(order, 1)
     path = camera.path_from_tracklets(steps[order], boxes, numbers[order], steps[-1] + 1)
-    return path.repeat(clip.stride, 1)[:, : clip.camera.shape[1]]
+    return path.repeat(clip.stride, 1)[:, : len(clip.shots)]
 
 
 def _cut(tracks: np.ndarray, opened: np.ndarray) -> tuple[np.ndarray, Spans, Spans]:
@@ -136,7 +146,7 @@ def _cut(tracks: np.ndarray, opened: np.ndarray) -> tuple[np.ndarray, Spans, Spa
 
 def _relink(
     clip: Clip,
-    path: np.ndarray,
+    path: Path,
     weights: Weights,
     links: Links,
     tracks: np.ndarray,
@@ -173,11 +183,13 @@ def _relink(
         clip.rate,
         standing,
     )
+    same_shot = clip.shots[frames[last[sources]]] == clip.shots[frames[first[targets]]]
+    sources, targets, distance = (column[same_shot] for column in (sources, targets, distance))
     chance = np.where(standing[targets] == sources, inward[targets], 0)
     seconds = ((frames[first][targets] - frames[last][sources]) / clip.rate).astype(np.float32)
-    if clip.embeddings is not None:
-        before = summaries.mean_embeddings(clip, order, behind)
-        after = summaries.mean_embeddings(clip, order, ahead)
+    if clip.adaptation:
+        before = Looks.of(clip, order, behind)
+        after = Looks.of(clip, order, ahead)
 
     def pairs(rows: slice) -> tuple[_Pairs]:
         source, target = sources[rows], targets[rows]
@@ -193,21 +205,21 @@ def _relink(
             kinds=classes[source],
             tails=tails.take(source, 0),
             heads=heads.take(target, 0),
-            products=None if clip.embeddings is None else Products.of(before[source], after[target]),
+            likeness=before.likeness(source, after, target) if clip.adaptation else None,
         )
         return (batch,)
 
     both = as_tracklets(np.vstack([tails, heads]))
     scene = Features.of(sure=np.array(sure), scene=scene_features(tracklet.motion(both), both.hits))
     kinds = clip.kinds.holding(pad(clip.kinds.values.T, capacity(max(clip.kinds.values.shape[1], CLASSES))).T)
-    context = jax.device_put(_Context(np.float32(clip.stride / clip.rate), scene, kinds, clip.ranges))
-    program = programs.jit_here(_judge_with_features) if record else programs.jit(_judge)
-    judge = functools.partial(program, weights.on_device, context)
+    separation = clip.adaptation.separation if clip.adaptation else None
+    context = resident(_Context(np.float32(clip.stride / clip.rate), scene, kinds, clip.ranges, separation))
+    judge = functools.partial(program(_judge_with_features if record else _judge), weights.on_device, context)
     if record:
-        logits, columns = start_batches(judge, pairs, len(sources), _LINKS_AT_ONCE)()
+        logits, columns = for_batches(judge, pairs, len(sources), _LINKS_AT_ONCE)
         record(RoundGraph(links.previous, last[sources], first[targets], columns.holding(columns.values.T)))
     else:
-        logits = start_batches(judge, pairs, len(sources), _LINKS_AT_ONCE)()
+        logits = for_batches(judge, pairs, len(sources), _LINKS_AT_ONCE)
 
     found = expit(among_rivals(logits.astype(float), sources, targets, len(first)))
     gains = logits + _LOYALTY * (chance > 0) - logit(weights.thresholds.link)
@@ -229,7 +241,7 @@ def _judge(params: Networks, context: _Context, pairs: _Pairs) -> jax.Array:
 
 def _judge_with_features(params: Networks, context: _Context, pairs: _Pairs) -> tuple[jax.Array, Features]:
     """The links' logits, and the last network's features with a row for each link."""
-    interval, scene, kinds, ranges = context
+    interval, scene, kinds, ranges, separation = context
     tail = as_tracklets(pairs.tails)
     head = as_tracklets(pairs.heads)
     # A head's time runs backwards, so velocities that agree cancel.
@@ -252,7 +264,9 @@ def _judge_with_features(params: Networks, context: _Context, pairs: _Pairs) -> 
         head=tracklet.description(head, interval),
     )
     logits = params["offline_link"](features)["logit"]
-    if pairs.products is not None:
-        features = appearance.appearance_features(logits, pairs.products, tail, head, pairs.seconds)
-        logits = jnp.where(pairs.products.known, params["offline_appearance"](features)["logit"], logits)
+    if pairs.likeness and separation:
+        features = appearance.appearance_features(
+            logits, pairs.likeness.features(separation), tail, head, pairs.seconds
+        )
+        logits = jnp.where(pairs.likeness.known, params["offline_appearance"](features)["logit"], logits)
     return logits, features.holding(features.values.T)

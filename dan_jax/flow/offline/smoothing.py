@@ -15,18 +15,18 @@ from scipy.special import expit
 
 from dan_jax.data.batches import in_batches
 from dan_jax.data.sequence import Boxes
-from dan_jax.flow import programs
 from dan_jax.flow.features import votes
 from dan_jax.flow.features.named import Features, squash
 from dan_jax.flow.networks import Networks, Weights, blend
 from dan_jax.flow.offline.clip import Clip, crowd
 from dan_jax.flow.offline.rounds import Linked
 from sort_jax.boxes import to_corners
+from sort_jax.runtime.programs import program
 from sort_jax.slots import take
 
 SPANS = {"light": 0.03, "medium": 0.08, "strong": 0.2, "strongest": 0.5}  # The smoothers' seconds.
 CANDIDATES = ("seen", *SPANS)
-_ID_COST = 0.15  # Seconds of boxes that are certain to be right.
+_ID_COST = 0.25  # Seconds of boxes that gain as much as they risk.
 _BOXES_AT_ONCE = 1024
 
 
@@ -38,6 +38,7 @@ class Draft(NamedTuple):
     rows: Int[np.ndarray, " n"]  # The detection at that frame, or the last one before it.
     seen: Bool[np.ndarray, " n"]  # Whether it is at that frame.
     classes: Int[np.ndarray, " n"]  # Its track's, by vote.
+    chances: Float[np.ndarray, " n"]  # Of the link that leads to it or across it. NaN for a track's first box.
     rate: float
     boxes: Float[np.ndarray, "candidates 4 n"]  # Centres and sizes.
     features: Features
@@ -45,12 +46,13 @@ class Draft(NamedTuple):
 
 def finish(draft: Draft, weights: Weights) -> tuple[np.ndarray, np.ndarray]:
     """Whether to report each box of the draft, and its corners."""
-    judge = functools.partial(programs.jit(_judge, names=draft.features.names), weights.on_device)
+    judge = functools.partial(program(_judge, names=draft.features.names), weights.on_device)
     boxes = draft.boxes.transpose(2, 0, 1).astype(np.float32)
     quality, centres = in_batches(judge, _BOXES_AT_ONCE, draft.features.values.T, boxes)
-    gains = expit(quality) - weights.thresholds.keep
+    chances = expit(quality)
+    gains = (chances - weights.thresholds.keep) / (1.1 - chances)  # For each unit of risk.
     # A track must gain enough to pay for its id, as a path in the flow pays to enter and to leave.
-    cost = min(_ID_COST * draft.rate, np.ptp(draft.frames) / 20)
+    cost = min(_ID_COST * draft.rate, np.ptp(draft.frames) / 12)
     worth_an_id = np.bincount(draft.numbers, np.maximum(gains, 0)) > cost
     return (gains > 0) & worth_an_id[draft.numbers], to_corners(centres.T).T
 
@@ -80,7 +82,7 @@ def draft(clip: Clip, linked: Linked) -> Draft:
     boxes[:, 2:] = np.clip(boxes[:, 2:], straight[2:] / 2, straight[2:] * 2)
     deviations = (np.abs(boxes[1:] - straight) / np.tile(straight[2:], (2, 1))).astype(np.float32)
     roughness = Features.labelled(squash(deviations[:, ::2] + deviations[:, 1::2], 0.02), SPANS, ("place", "size"))
-    boxes[:, :2] += linked.camera.take(frames, 1)
+    boxes = np.stack([linked.camera.shown(candidate, frames) for candidate in boxes])
 
     lengths = np.bincount(numbers)
     stops = lengths.cumsum()[numbers]
@@ -117,7 +119,8 @@ def draft(clip: Clip, linked: Linked) -> Draft:
         seen=hits * clip.stride,
     )
     shape = np.log(straight[3] / straight[2])
-    shake = np.abs(np.diff(linked.camera, prepend=0)).sum(0)[frames] * clip.rate / straight[3]
+    drift = linked.camera.shown(straight, np.maximum(frames - 1, 0))[:2] - boxes[0, :2]
+    shake = np.abs(drift).sum(0) * clip.rate / straight[3]
     features = Features.of(
         seen=seen,
         duration=durations.holding(squash(durations.values / np.float32(clip.rate), 0.05)),
@@ -138,7 +141,9 @@ def draft(clip: Clip, linked: Linked) -> Draft:
         scene=traits.holding(traits.values.mean(1, keepdims=True)),
         interval=squash(np.array(clip.stride / clip.rate), 0.03),
     )
-    return Draft(frames, numbers, earlier, seen, clip.boxes.classes[kind_rows[kinds]], clip.rate, boxes, features)
+    chances = np.where(index == starts, np.nan, 1 - linked.doubt[later])
+    classes = clip.boxes.classes[kind_rows[kinds]]
+    return Draft(frames, numbers, earlier, seen, classes, chances, clip.rate, boxes, features)
 
 
 def _travel(boxes: np.ndarray, numbers: np.ndarray) -> np.ndarray:

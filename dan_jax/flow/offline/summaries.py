@@ -6,20 +6,18 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-import scipy.sparse
 from jaxtyping import Float, Int
 
 from dan_jax.data.batches import batches
-from dan_jax.flow import programs
-from dan_jax.flow.features import appearance, tracklet
+from dan_jax.flow.features import tracklet
+from dan_jax.flow.features.camera import Path
 from dan_jax.flow.features.tracklet import Observation, Tracklet
 from dan_jax.flow.offline.clip import Clip
 from dan_jax.flow.state import example_track
 from sort_jax.packing import pack_rows, unpack_rows
+from sort_jax.runtime.programs import program
 
-_HISTORY = 48  # The boxes that the filters see,
-_EMBEDDING_HISTORY = 96  # and that a mean embedding is taken over.
-_FADING = 0.98  # Slower than online, since the embeddings next to a doubtful link are the least clear.
+_HISTORY = 48  # The boxes that the filters see.
 _AT_ONCE = 256
 
 
@@ -31,10 +29,11 @@ class Spans(NamedTuple):
     direction: int  # 1 along time, and -1 against it.
 
 
-def observations(clip: Clip, path: np.ndarray, order: np.ndarray) -> np.ndarray:
+def observations(clip: Clip, path: Path, order: np.ndarray) -> np.ndarray:
     """A packed row for each detection in `order`: its time, and its `Observation`."""
     frames = clip.boxes.frames
-    fields = frames / clip.rate, Observation(clip.steadied(path), clip.features, path.take(frames, 1))
+    steadied = clip.steadied(path)
+    fields = frames / clip.rate, Observation(steadied, clip.features, clip.centres[:2] - steadied[:2])
     rows = pack_rows(jax.tree.map(lambda field: field.astype(np.float32, copy=False), fields))
     return np.ascontiguousarray(rows).take(order, 0)
 
@@ -49,25 +48,12 @@ def summarise(table: np.ndarray, spans: Spans) -> Float[np.ndarray, "n width"]:
         back = np.maximum(seen - 1 - np.arange(seen[0])[:, None], 0)
         history = np.empty((_HISTORY, _AT_ONCE, table.shape[1]), np.float32)
         table.take(spans.last[chosen] - spans.direction * back, 0, history[: seen[0]], "clip")
-        found.append(np.asarray(programs.jit(_filter)(history, spans.lengths[chosen].astype(np.float32))))
+        found.append(program(_filter)(history, spans.lengths[chosen].astype(np.float32)))
     return np.concatenate(found)[by_length.argsort()]
 
 
 def as_tracklets(rows: np.ndarray | jax.Array) -> Tracklet:
     return unpack_rows(rows, example_track().tracklet)
-
-
-def mean_embeddings(clip: Clip, order: np.ndarray, spans: Spans) -> np.ndarray:
-    """The fading mean of each span's embeddings."""
-    assert clip.embeddings is not None
-    clarity = appearance.clarity(clip.features) * clip.embeddings.any(1)
-    backs = np.arange(_EMBEDDING_HISTORY)
-    rows = order.take(spans.last[:, None] - spans.direction * backs, mode="clip")
-    weights = clarity[rows] * _FADING**backs * (backs < spans.lengths[:, None])
-    weights = (weights / (weights.sum(1, keepdims=True) + 1e-9)).astype(np.float32)
-    tracks, taken = weights.nonzero()
-    shape = len(spans.last), len(clarity)
-    return scipy.sparse.csr_array((weights[tracks, taken], (tracks, rows[tracks, taken])), shape) @ clip.embeddings
 
 
 def _filter(history: jax.Array, lengths: jax.Array) -> jax.Array:

@@ -12,7 +12,8 @@ from dan_jax.flow.features.named import Features
 from dan_jax.flow.features.tracklet import Observation
 from dan_jax.flow.networks import Networks
 from dan_jax.flow.online.candidates import MOST, Candidates
-from dan_jax.flow.solver import among_rivals
+from dan_jax.flow.online.recognising import Comparison
+from dan_jax.flow.rivals import among_rivals
 from dan_jax.flow.state import Frame, State
 from sort_jax.arrays import Array
 from sort_jax.assignment import holders, match
@@ -27,7 +28,13 @@ class Match(NamedTuple):
 
 
 def link_logits(
-    params: Networks, state: State, frame: Frame, seen: Observation, near: Candidates, context: Features
+    params: Networks,
+    state: State,
+    frame: Frame,
+    seen: Observation,
+    near: Candidates,
+    context: Features,
+    comparison: Comparison | None,
 ) -> tuple[jax.Array, Features]:
     """Each candidate's logit, and for the real ones in order, the features that the last network saw.
 
@@ -58,11 +65,12 @@ def link_logits(
             classes=track.votes.agreement(frame.classes[rows]),
         )
         logits = params["online_link"](features)["logit"]
-        if frame.embeddings.size:
-            mean = track.embedding_sum / (track.embedding_weight + 1e-9)
-            products = appearance.Products.of(mean.T, frame.embeddings[rows])
-            features = appearance.appearance_features(logits, products, before, tracklet.start(after), seconds)
-            logits = jnp.where(products.known, params["online_appearance"](features)["logit"], logits)
+        if comparison and track.embeddings:
+            similarities = comparison.similarities[:, slots, rows].T
+            likeness = appearance.Likeness(similarities, track.embeddings.weight, comparison.seen.weight[rows])
+            evidence = likeness.features(comparison.separation)
+            features = appearance.appearance_features(logits, evidence, before, tracklet.start(after), seconds)
+            logits = jnp.where(likeness.known, params["online_appearance"](features)["logit"], logits)
         return logits, features
 
     def advance(turn: jax.Array, found: tuple[jax.Array, Features]) -> tuple[jax.Array, Features]:

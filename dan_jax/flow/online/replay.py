@@ -7,11 +7,11 @@ import numpy as np
 
 from dan_jax.data.batches import batches, pad
 from dan_jax.data.sequence import Boxes
-from dan_jax.flow.features.scene import CLASSES, Statistics
 from dan_jax.flow.networks import Weights
 from dan_jax.flow.online.stepping import Frames, Memory, Stepper
 from dan_jax.flow.online.tracker import Links, Trace, Tracks
-from sort_jax.slots import take
+from dan_jax.flow.pictures.view import View
+from dan_jax.flow.state import State
 
 _FRAMES_AT_ONCE = 16
 _SHORT = 8000  # Boxes. So few are tracked at one size, which is quicker than loading a second.
@@ -33,15 +33,12 @@ class Replay:
         self._frame: int | None = None
         self._classes: dict[int, int] = {}
 
-    def track(
-        self, boxes: Boxes, embeddings: np.ndarray | None = None, shifts: np.ndarray | None = None
-    ) -> tuple[Tracks, Links]:
-        """Every row must be a valid box. `shifts` is the picture's motion into each frame that has boxes."""
+    def track(self, boxes: Boxes, view: View | None = None) -> tuple[Tracks, Links]:
+        """Every row must be a valid box."""
         numbers, starts, counts = np.unique(boxes.frames, return_index=True, return_counts=True)
         elapsed = np.diff(numbers, prepend=numbers[0] - 1 if self._frame is None else self._frame) / self._rate
-        shifts = np.zeros((len(numbers), 2)) if shifts is None else shifts
-        embeddings = np.zeros((len(boxes), 0)) if embeddings is None else embeddings
-        classes = self._numbered(boxes.classes)
+        embeddings, steps = view or View.blind(len(boxes), len(numbers))
+        classes = self.numbered(boxes.classes)
         self._memory = self._memory or Memory(embeddings.shape[1])
         self._frame = numbers[-1]
         room = counts.max() if len(boxes) < _SHORT else 0
@@ -53,7 +50,7 @@ class Replay:
                 boxes.scores[rows],
                 classes[rows],
                 embeddings[rows],
-                *(pad(column[part], _FRAMES_AT_ONCE)[None] for column in (counts, elapsed, shifts)),
+                *(pad(column[part], _FRAMES_AT_ONCE)[None] for column in (counts, elapsed, steps)),
             )
             found, trace = self._stepper.advance([self._memory], frames, room)
             parts.append(found)
@@ -66,12 +63,12 @@ class Replay:
         tracks = Tracks(found["ids"].astype(int), found["corners"].astype(float), voted)
         return tracks, Links(*(found[name].copy() for name in Links._fields))
 
-    def statistics(self, classes: np.ndarray) -> Statistics:
-        """The stream's statistics so far, with a column for each entry of `classes`."""
+    @property
+    def state(self) -> State:
         assert self._memory
-        return take(self._memory.state.statistics, self._numbered(classes) % CLASSES)
+        return self._memory.state
 
-    def _numbered(self, classes: np.ndarray) -> np.ndarray:
+    def numbered(self, classes: np.ndarray) -> np.ndarray:
         """Numbers classes in the order of their first boxes, as `Tracker` does."""
         kinds, first_rows, kind_of = np.unique(classes, return_index=True, return_inverse=True)
         for kind in kinds[first_rows.argsort()]:

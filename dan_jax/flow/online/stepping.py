@@ -4,7 +4,6 @@ Each array into and out of a call costs microseconds, so at this edge everything
 """
 
 import functools
-from collections.abc import Callable
 from typing import NamedTuple
 
 import jax
@@ -12,19 +11,23 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Float, Int
 
-from dan_jax.flow import programs
+from dan_jax.flow.features.adaptation import REFIT_FRAMES
 from dan_jax.flow.networks import Networks, Thresholds, Weights
 from dan_jax.flow.online.tracker import Trace, traced_step
 from dan_jax.flow.state import Frame, State, init, resize, rows_for, slots_for
-from sort_jax.packing import fetch, pack, pack_rows, unpack
-from sort_jax.slots import with_room
+from dan_jax.threads import one_blas_thread
+from sort_jax.packing import pack, pack_rows, unpack
+from sort_jax.runtime import ahead
+from sort_jax.runtime.programs import Signature, program, resident
+from sort_jax.slots import neighbours, with_room
 
 # What comes back for each row: the fields of `Tracks` and `Links`.
 FOUND = np.dtype(
     [("ids", "i4"), ("corners", "f4", 4), ("classes", "i4"), ("previous", "i4"), ("chances", "f4"), ("cuts", "f4")]
 )
 _CORNERS, _SCORE, _CLASS, _EMBEDDING = slice(4), 4, 5, slice(6, None)  # A packed row.
-_ELAPSED, _SHIFT = 0, slice(1, 3)  # The row that follows a frame's boxes.
+_ELAPSED, _STEP = 0, slice(1, 6)  # The row that follows a frame's boxes.
+_USUAL_ROWS = (16, 32, 64, 128, 256, 384)
 
 
 class Frames(NamedTuple):
@@ -36,12 +39,13 @@ class Frames(NamedTuple):
     embeddings: Float[np.ndarray, "n width"]
     counts: Int[np.ndarray, "streams frames"]
     elapsed: Float[np.ndarray, "streams frames"]
-    shifts: Float[np.ndarray, "streams frames 2"]
+    steps: np.ndarray | None  # The camera's `STEP` for each stream and frame, where pictures show it.
 
     def of_streams(self, streams: slice) -> "Frames":
         rows = slice(self.counts[: streams.start].sum(), self.counts[: streams.stop].sum())
         boxes = self.corners[rows], self.scores[rows], self.classes[rows], self.embeddings[rows]
-        return Frames(*boxes, self.counts[streams], self.elapsed[streams], self.shifts[streams])
+        steps = None if self.steps is None else self.steps[streams]
+        return Frames(*boxes, self.counts[streams], self.elapsed[streams], steps)
 
 
 class Memory:
@@ -62,58 +66,70 @@ class Memory:
     def state(self, state: State) -> None:
         self.packed = pack(state)
         self.tracks = int(state.alive().sum())
-        self.embedding_width, self.slots = state.tracks.embedding_sum.shape
+        self.slots = len(state.tracks.ids)
+        self.embedding_width = state.embedding_width
 
     def resized(self, slots: int) -> np.ndarray:
         if slots != self.slots:
             self.state = resize(self.state, slots)
         return self.packed
 
+    def adapt(self) -> None:
+        """Refits the metric of embeddings, if that is due."""
+        state = self.state
+        if state.appearance and state.appearance.adaptation.unfitted >= REFIT_FRAMES:
+            with one_blas_thread():
+                adaptation = state.appearance.adaptation.refitted()
+            self.state = state._replace(appearance=state.appearance._replace(adaptation=adaptation))
+
 
 class Stepper:
     """The step with one set of weights. If `traced`, it also gives each frame's `Trace`."""
 
-    def __init__(self, weights: Weights, follow_camera: bool = True, traced: bool = False) -> None:
-        online = {name: network for name, network in weights.params.items() if name.startswith("online")}
+    def __init__(
+        self, weights: Weights, follow_camera: bool = True, traced: bool = False, device: jax.Device | None = None
+    ) -> None:
+        online = {name: network for name, network in weights.params.items() if not name.startswith("offline")}
         arrays = jax.tree.map(lambda values: np.asarray(values, np.float32), (online, weights.thresholds))
         leaves, structure = jax.tree.flatten(arrays)
-        self._weights = jax.device_put(pack(leaves))
         layout = structure, tuple(leaf.shape for leaf in leaves)
-        settings = {"layout": layout, "follow_camera": follow_camera, "traced": traced}
-        # Traces are trees of our own types, which a kept program cannot return.
-        jit = programs.jit_here if traced else programs.jit
-        self._program: Callable = functools.cache(lambda slots: jit(_run, slots=slots, **settings))
+        self.device = device
+        self._weights = resident(pack(leaves), device)
+        self._program = program(_run, device, layout=layout, follow_camera=follow_camera, traced=traced)
+        self._met: set[tuple[int, ...]] = set()
 
     def advance(self, memories: list[Memory], frames: Frames, room: int = 0) -> tuple[np.ndarray, Trace | None]:
         """Returns a `FOUND` for each box. There are slots for at least `room` boxes a frame."""
         counts = frames.counts
-        most = int(counts.max())
+        width = frames.embeddings.shape[1]
+        most = max(counts.ravel().tolist())
         room = max(room, most)
         slots = memories[0].slots
         if not 3 * slots // 16 < max(room, 7) <= slots // 2 or any(each.slots != slots for each in memories):
             slots = max(slots_for(each.tracks, room) for each in memories)
-        table = np.empty((len(frames.scores), _EMBEDDING.start + frames.embeddings.shape[1]), np.float32)
-        table[:, _CORNERS] = frames.corners
-        table[:, _SCORE] = frames.scores
-        table[:, _CLASS] = frames.classes
-        table[:, _EMBEDDING] = frames.embeddings
 
         def attempt(slots: int) -> tuple[tuple[np.ndarray, list[int], np.ndarray, Trace | None], int]:
             slots = 2 * rows_for(slots // 2)
             rows = min(slots // 2, rows_for(max(room, 128)))  # Tying the two sizes saves compiling.
-            # Stored a column at a time: loops over pairs of boxes are far slower on strided input.
-            padded = np.zeros((*counts.shape, table.shape[1], rows + 1), np.float32).mT
-            real = np.s_[0, 0, :most] if counts.size == 1 else np.arange(rows + 1) < counts[..., None]
-            padded[real] = table
+            if counts.shape[1] == 1 and (len(counts), width, rows) not in self._met:
+                self._look_ahead(len(counts), width, rows)
+            tables = _tables(counts.shape, width, rows)
+            real = np.s_[0, 0, :most] if counts.size == 1 else np.nonzero(np.arange(rows) < counts[..., None])
+            padded = tables.mT
+            padded[*real, _CORNERS] = frames.corners
+            padded[*real, _SCORE] = frames.scores
+            padded[*real, _CLASS] = frames.classes
             padded[:, :, rows, _ELAPSED] = frames.elapsed
-            padded[:, :, rows, _SHIFT] = frames.shifts
+            if width:
+                padded[*real, _EMBEDDING] = frames.embeddings
+            if frames.steps is not None:
+                padded[:, :, rows, _STEP] = frames.steps[..., None].view(np.float32)
             packed = [memory.resized(slots) for memory in memories]
             # A lone state is not copied, since JAX reads its own output in place.
             states = packed[0][None] if len(packed) == 1 else np.array(packed)
-            output, trace = self._program(slots)(self._weights, states, padded.base)
-            output = fetch(output)
+            output, trace = self._program(self._weights, states, tables)
             size = states.shape[1]
-            found = output[:, size:-2].reshape(*padded.shape[:3], -1)[real].view(FOUND)[:, 0]
+            found = output[:, size:-2].reshape(*counts.shape, rows, -1)[real].view(FOUND)[:, 0]
             tracks, overflow = output[:, -2:].T.tolist()
             return (output[:, :size], tracks, found, trace), any(overflow)
 
@@ -121,10 +137,33 @@ class Stepper:
         for memory, state, alive in zip(memories, states, tracks, strict=True):
             memory.packed = state
             memory.tracks = alive
+            if width:
+                memory.adapt()
         return found, trace
 
+    def _look_ahead(self, streams: int, width: int, rows: int) -> None:
+        """Readies the sizes around this one, for streams that come a frame at a time."""
+        self._met.add((streams, width, rows))
+        signatures = []
+        for size in neighbours(rows, _USUAL_ROWS):
+            states = np.empty((streams, len(pack(_blank(2 * size, width)))), np.int32)
+            signatures.append(Signature.of(self._weights, states, _tables((streams, 1), width, size)))
+        ahead.expect(self._program, signatures[:3], signatures[3:])
 
-_blank = functools.lru_cache(8)(init)
+
+def _tables(shape: tuple[int, ...], width: int, rows: int) -> np.ndarray:
+    """Room for each frame's rows, a column at a time: loops over pairs of boxes are far slower on strided input."""
+    return np.zeros((*shape, _EMBEDDING.start + width, rows + 1), np.float32)
+
+
+_blank = functools.lru_cache(16)(init)
+
+
+@functools.cache
+def _slots_of(size: int, width: int) -> int:
+    """The slots of a packed state of this size."""
+    fixed = len(pack(init(0, width)))
+    return (size - fixed) // (len(pack(init(1, width))) - fixed)
 
 
 def _run(
@@ -133,7 +172,6 @@ def _run(
     frames: jax.Array,
     *,
     layout: tuple[jax.tree_util.PyTreeDef, tuple[tuple[int, ...], ...]],
-    slots: int,
     follow_camera: bool,
     traced: bool,
 ) -> tuple[jax.Array, Trace | None]:
@@ -147,20 +185,25 @@ def _run(
     def step(state: State, columns: jax.Array) -> tuple[State, tuple[jax.Array, Trace | None]]:
         table = columns.T
         rows = table[:-1]
+        x, y, growth, roll, cut = table[-1, _STEP]
         frame = Frame(
             corners=rows[:, _CORNERS],
             scores=rows[:, _SCORE],
             classes=rows[:, _CLASS].astype(jnp.int32),
             embeddings=rows[:, _EMBEDDING],
             elapsed=table[-1, _ELAPSED],
-            shift=table[-1, _SHIFT],
+            shift=jnp.stack([x, y]),
+            growth=growth,
+            roll=roll,
+            cut=cut,
         )
         state, tracks, trace = traced_step(params, thresholds, state, frame, follow_camera)
         found = pack_rows((tracks._replace(corners=tracks.corners.T), trace.links))
-        return state, (jnp.pad(found, ((0, 1), (0, 0))), trace if traced else None)
+        return state, (found, trace if traced else None)
 
     def stream(packed: jax.Array, tables: jax.Array) -> tuple[jax.Array, Trace | None]:
-        state = unpack(packed, _blank(slots, tables[0, _EMBEDDING, 0].size))
+        width = tables.shape[1] - _EMBEDDING.start
+        state = unpack(packed, _blank(_slots_of(len(packed), width), width))
         state, outputs = jax.lax.scan(step, state, tables)
         found, trace = outputs
         return pack(state, found, state.alive().sum(dtype=jnp.int32), state.counts.overflow), trace

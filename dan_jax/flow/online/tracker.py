@@ -10,24 +10,25 @@ import jax.numpy as jnp
 from jax.scipy.special import logit
 from jaxtyping import Bool, Float, Int
 
-from dan_jax.flow.features import appearance, detection, tracklet
+from dan_jax.flow.features import detection, tracklet
 from dan_jax.flow.features.camera import Motion
 from dan_jax.flow.features.link import TRAINED_GAP
 from dan_jax.flow.features.named import Features, squash
 from dan_jax.flow.features.scene import CLASSES, Statistics, scene_features
 from dan_jax.flow.features.tracklet import COORDINATES, FILTERS, Tracklet
 from dan_jax.flow.networks import Networks, Thresholds, blend
-from dan_jax.flow.online import matching
+from dan_jax.flow.online import matching, recognising
 from dan_jax.flow.online.candidates import survey
 from dan_jax.flow.online.observing import observe
+from dan_jax.flow.online.recognising import Returned
 from dan_jax.flow.online.tables import scatter, select
 from dan_jax.flow.state import Counts, Frame, State, Track, Wait
 from sort_jax.arrays import Array
 from sort_jax.boxes import to_corners
+from sort_jax.runtime.numerics import narrowed, usual_numerics
 from sort_jax.slots import allocate, rank, take
 
 CANDIDATES = ("seen", *FILTERS)  # The boxes that the box network mixes.
-_FADING = 0.92  # What an embedding's weight is multiplied by at each later observation.
 
 
 class Tracks(NamedTuple):
@@ -54,11 +55,14 @@ class Trace(NamedTuple):
     link_features: Features  # Of the real candidates in their order, and then of padding.
     box_features: Features
     boxes: Float[Array, "candidates 4 n"]  # Those that the box network mixes.
+    returned: Returned | None
 
 
 def step(params: Networks, thresholds: Thresholds, state: State, frame: Frame) -> tuple[State, Tracks]:
     """Tracks one frame. `params` and `thresholds` are those of a `Weights`."""
-    state, tracks, _ = traced_step(params, thresholds, state, frame)
+    arguments = jax.tree.map(narrowed, (params, thresholds, state, frame))
+    with usual_numerics():
+        state, tracks, _ = traced_step(*arguments)
     return state, tracks
 
 
@@ -68,13 +72,14 @@ def traced_step(
     state, frame = jax.tree.map(jnp.asarray, (state, frame))
     valid, seen, kind, ranges = observe(state, frame)
     state = state._replace(ranges=ranges, max_lost_seconds=jnp.float32(thresholds.max_lost_seconds))
-    alive = state.alive(frame.elapsed)
+    alive = state.alive(frame.elapsed) & (frame.cut == 0)
     waits = state.waits._replace(
         time_since_update=state.waits.time_since_update + frame.elapsed,
         max_lost_time=state.waits.max_lost_time * alive,
-        camera=state.waits.camera.then(Motion(frame.shift[:, None], jnp.ones(1, jnp.float32))),
+        camera=state.waits.camera.then(_seen_motion(state, frame)),
     )
     near, motion, cut = survey(state._replace(waits=waits), frame, seen.box, valid, follow_camera)
+    cut = jnp.maximum(cut, frame.cut)
     waits = waits._replace(camera=waits.camera.then(motion), cuts=waits.cuts + cut)
     state = state._replace(waits=waits)
     interval = jnp.maximum(frame.elapsed, 1e-3)
@@ -82,7 +87,8 @@ def traced_step(
     scene = Features.of(scene, interval=squash(interval, 0.03), zoom=squash(jnp.abs(motion.zoom - 1), 0.02))
     context = Features.of(scene=scene, kind=kind)
 
-    logits, link_features = matching.link_logits(params, state, frame, seen, near, context)
+    comparison = recognising.compare(state, frame, seen) if state.appearance else None
+    logits, link_features = matching.link_logits(params, state, frame, seen, near, context, comparison)
     slots, chances = matching.choose(logits, near.slots, len(alive), thresholds.match)
     matched = slots >= 0
     before = take(state.tracks, slots)
@@ -106,20 +112,32 @@ def traced_step(
     )
     outputs = params["online_box"](box_features)
 
-    old_ids = matched * before.ids
+    old_ids = valid * matched * before.ids
     confirmed = valid & (old_ids == 0) & (outputs["lasts"] > logit(thresholds.confirm))
-    ids = jnp.where(confirmed, state.counts.ids + rank(confirmed), old_ids)
-    shown = confirmed | ((ids > 0) & (outputs["quality"] > logit(thresholds.report)))
-    clarity = appearance.clarity(seen.features) * frame.embeddings.any(1)
+    shown = confirmed | ((old_ids > 0) & (outputs["quality"] > logit(thresholds.report)))
     tracks = Track(
         tracklet=after,
         description=Features.of(description, quality=jnp.tanh(outputs["quality"] / 2)),
-        embedding_sum=frame.embeddings.T * clarity + _FADING * before.embedding_sum * matched,
-        embedding_weight=clarity + _FADING * before.embedding_weight * matched,
-        ids=ids,
+        embeddings=before.embeddings and before.embeddings.then(recognising.embeddings_of(frame, seen), matched),
+        ids=old_ids,
         votes=votes,
         last_detection=state.counts.detections + rank(valid) - 1,
     )
+    memory = state.appearance
+    returned = None
+    ids = old_ids
+    if memory and comparison:
+        memory = memory._replace(ages=memory.ages + frame.elapsed)
+        returned = recognising.returned(params["return"], thresholds, memory, tracks, shown)
+        confirmed &= returned.ids == 0
+        ids = jnp.where(returned.ids > 0, returned.ids, old_ids)
+        superseded = (state.tracks.ids > 0) & jnp.isin(state.tracks.ids, returned.ids)
+        waits = waits._replace(max_lost_time=waits.max_lost_time * ~superseded)
+    ids = jnp.where(confirmed, state.counts.ids + rank(confirmed), ids)
+    tracks = tracks._replace(ids=ids)
+    if memory and comparison:
+        memory = memory._replace(adaptation=recognising.learned(state, frame, comparison, slots, chances))
+        memory = recognising.remembering(memory, tracks, old_ids * (ids != old_ids))
     trace = Trace(
         links=Links(jnp.where(matched, before.last_detection, -1), chances, jnp.broadcast_to(cut, chances.shape)),
         candidates=jnp.where(near.real, state.tracks.last_detection[near.slots], -1),
@@ -128,6 +146,7 @@ def traced_step(
         link_features=link_features,
         box_features=box_features,
         boxes=boxes,
+        returned=returned,
     )
 
     newcomers = valid & ~matched
@@ -142,8 +161,15 @@ def traced_step(
         waits=waits,
         statistics=state.statistics.adding(terms, members.astype(jnp.float32)),
         counts=Counts(*(jnp.stack(state.counts) + added)),
+        appearance=memory,
     )
     return state, Tracks(jnp.where(shown, ids, -1), to_corners(blend(outputs, boxes)).T, votes.leader), trace
+
+
+def _seen_motion(state: State, frame: Frame) -> Motion:
+    """The motion that the pictures show. Boxes stay upright, so a roll only shifts each by its own amount."""
+    x, y = state.waits.camera.of(state.tracks.tracklet.last.box)[:2]
+    return Motion(frame.shift[:, None] + frame.roll * jnp.stack([-y, x]), 1 + jnp.reshape(frame.growth, 1))
 
 
 def _box_features(after: Tracklet, others: Features) -> tuple[Features, jax.Array]:

@@ -1,12 +1,14 @@
 """Random changes to what DAN sees of a frame. Each setting of `config.augment` is off at 0."""
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 from ml_collections import ConfigDict
 from PIL import Image
 from scipy.spatial.transform import Rotation
 
 from dan_jax.affinity.model import DAN
-from dan_jax.affinity.views import views
+from dan_jax.affinity.views import OUTSIDE, views
 
 
 def augment_settings() -> ConfigDict:
@@ -17,6 +19,7 @@ def augment_settings() -> ConfigDict:
     augment.mirror = 0.5  # The chance of a mirror image.
     augment.jitter = 0.0  # The standard deviation of a box's edges, as a share of its size.
     augment.occlusion = 0.0  # The chance that another object's crop covers part of a crop.
+    augment.crowding = 0.0  # The same, drawn anew at every step, for a backbone that trains.
     return augment
 
 
@@ -49,6 +52,32 @@ def augmented(
     if mirror:
         pictures, boxes = pictures[:, :, ::-1], boxes[..., [2, 1, 0, 3]] * [-1, 1, -1, 1] + [1, 0, 1, 0]
     return pictures, boxes.astype(np.float32)
+
+
+def crowded(crops: jax.Array, boxes: jax.Array, chance: float, key: jax.Array) -> jax.Array:
+    """Nudges and mirrors each of (n, height, width, 3) crops, and stands another object in front of some."""
+    height, width = crops.shape[1:3]
+    ys, xs = jnp.mgrid[:height, :width] + 0.5
+    inside = (xs / width > boxes[:, 0, None, None]) & (xs / width < boxes[:, 2, None, None])
+    inside &= (ys / height > boxes[:, 1, None, None]) & (ys / height < boxes[:, 3, None, None])
+
+    def moved(picture: jax.Array, by: jax.Array) -> jax.Array:
+        return jax.image.scale_and_translate(picture, picture.shape, (0, 1), jnp.ones(2), by, "linear")
+
+    def one(crop: jax.Array, own: jax.Array, other: jax.Array, covers: jax.Array, key: jax.Array) -> jax.Array:
+        mirror, covered, down, aside, *nudge = jax.random.uniform(key, (6,))
+        own_width = own.any(0).sum()
+        by = jnp.stack(
+            [0.7 * down * own.any(1).sum(), jnp.sign(aside - 0.5) * (0.35 + jnp.abs(aside - 0.5)) * own_width]
+        )
+        front = moved(covers[..., None] * 1.0, by) * own[..., None] * (covered < chance)
+        crop = front * moved(other, by) + (1 - front) * crop
+        crop = moved(crop - jnp.array(OUTSIDE), 4 * jnp.stack(nudge) - 2) + jnp.array(OUTSIDE)
+        return jnp.where(mirror < 0.5, crop, crop[:, ::-1])
+
+    crops = crops.astype(jnp.float32)
+    others = jnp.roll(crops, 1, 0), jnp.roll(inside, 1, 0)
+    return jax.vmap(one)(crops, inside, *others, jax.random.split(key, len(crops)))
 
 
 def _recoloured(pictures: np.ndarray, amount: float, rng: np.random.Generator) -> np.ndarray:

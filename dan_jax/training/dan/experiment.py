@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import pathlib
 from collections.abc import Callable, Iterable
 
 from etils import epath
@@ -18,6 +19,7 @@ from dan_jax.tracking.sequences import track_sequences
 from dan_jax.training import loop, results
 from dan_jax.training.dan.augment import augment_settings
 from dan_jax.training.dan.pairs import pair_settings
+from dan_jax.training.dan.portraits import load_portraits
 from dan_jax.training.dan.task import FROZEN, make_embedder, make_task, thawed
 from dan_jax.training.settings import loop_settings, named
 
@@ -49,6 +51,7 @@ def default_config() -> ConfigDict:
 
     config.data = ConfigDict()
     config.data.train_folders = ("",)  # Under --data_dir.
+    config.data.portrait_folders = ("",)  # Of crops named PERSON_ANYTHING.jpg; "" for none.
     config.data.score_folders = ("",)
     config.data.train_without = ("",)  # Patterns of sequence names, such as "MOT17-09*".
     config.data.score_only = ("*",)
@@ -75,11 +78,24 @@ def fast_config() -> ConfigDict:
     return config
 
 
-def shipped_config() -> ConfigDict:
+def several_sets_config() -> ConfigDict:
     """The fast DAN on every training video of a folder that holds several data sets."""
     config = fast_config()
     config.data.train_folders = ("mot17-video/train", "extra-video/train", "kitti/training")
     config.data.update(score_folders=("mot17-video/val",), halves=False)
+    return config
+
+
+def shipped_config() -> ConfigDict:
+    """The same with its backbone trained too, on more data and longer gaps. It wants a GPU."""
+    config = several_sets_config()
+    config.data.train_folders += ("soccernet-video/train",)
+    config.data.portrait_folders = ("market1501/train",)
+    config.model.update(stages=3, size=(48, 112), keep_shape=True, stripe_width=64)
+    config.update(tuned_stages=4)
+    config.pairs.update(max_gap=6.0, frame_rate=6.0, copies=5, slots=192, videos=9)
+    config.augment.update(colour=0.12, jitter=0.06, occlusion=0.0, crowding=0.35)
+    config.train.update(learning_rate=3e-4, weight_decay=0.05, warmup_steps=100, steps=5000, batch_size=1, threads=3)
     return config
 
 
@@ -97,6 +113,7 @@ def run(config: ConfigDict, data_dir: str | None, workdir: epath.Path) -> dict[s
     check(config)
     rules = association.Rules(**config.tracking)
     training, scored = split(config.data, data_dir)
+    training += portraits(config, data_dir)
     variables = loop.train(make_task(config, training, scored), config, workdir)
     embedder = make_embedder(config, thawed(variables))
     borrowed = list(variables.get(FROZEN, ())) if config.pretrained else []
@@ -141,6 +158,11 @@ def training_videos(data: ConfigDict, data_dir: str | None) -> list[Sequence]:
 
     videos = _videos(data_dir, data.train_folders, wanted, "train on")
     return [each.halves()[0] if data.halves else each for each in videos]
+
+
+def portraits(config: ConfigDict, data_dir: str | None) -> list[Sequence]:
+    folders = (pathlib.Path(data_dir or "", name) for name in config.data.portrait_folders if name)
+    return [row for folder in folders for row in load_portraits(folder, config.pairs.max_gap)]
 
 
 def _videos(

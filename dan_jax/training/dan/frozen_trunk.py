@@ -10,7 +10,7 @@ import numpy as np
 import safetensors.numpy
 from ml_collections import ConfigDict
 
-from dan_jax.affinity.embedder import Embedder, compiled_apply
+from dan_jax.affinity.embedder import Embedder
 from dan_jax.affinity.layers.selector import Patches
 from dan_jax.affinity.model import DAN, TrunkMaps
 from dan_jax.affinity.views import frames_with
@@ -29,12 +29,11 @@ class TrunkCache:
 
     def __init__(self, folder: str, model: DAN, variables: Variables) -> None:
         self._folder = pathlib.Path(folder)
-        self._model = model
-        self._variables = {"params": {"backbone": variables["params"]["backbone"]}}
+        backbone = {"params": {"backbone": variables["params"]["backbone"]}}
         self._digest = hashlib.sha256(repr((model.pixel_mean, model.pixel_std, model.dtype)).encode())
-        for weights in jax.tree.leaves(self._variables):
+        for weights in jax.tree.leaves(backbone):
             self._digest.update(np.ascontiguousarray(weights))
-        self._variables = jax.device_put(self._variables)
+        self._trunk = Embedder(model, backbone)
 
     def keep(self, picture: np.ndarray, boxes: np.ndarray) -> pathlib.Path:
         """The file of one picture with its (objects, 4) boxes. The trunk runs if there is none yet."""
@@ -43,7 +42,7 @@ class TrunkCache:
         path = self._folder / f"{digest.hexdigest()}.safetensors"
         if not path.exists():
             inputs = picture[None], pad(boxes, _slots_for(len(boxes)))[None]
-            trunk = jax.device_get(compiled_apply(self._model, self._variables, *inputs, method="trunk"))
+            trunk = self._trunk.apply("trunk", *inputs)
             arrays = {"last": trunk.last[0].astype(np.float16)}
             for level, patches in enumerate(trunk.patches):
                 arrays[f"pixels{level}"] = patches.pixels[0, : len(boxes)].astype(np.float16)
@@ -75,8 +74,7 @@ class CachedEmbedder(Embedder):
         slots = _slots_for(len(placed))
         inputs = read_maps(self._cache.keep(picture, placed), slots), pad(placed, slots)
         batch = jax.tree.map(lambda array: array[None], inputs)
-        features = compiled_apply(self.model, self.variables, *batch, method="embed_trunk")
-        return np.asarray(features)[0, : len(placed)]
+        return self.apply("embed_trunk", *batch)[0, : len(placed)]
 
 
 class _View(NamedTuple):

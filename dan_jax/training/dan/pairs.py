@@ -34,7 +34,7 @@ def distinct_videos(sequences: Iterable[Sequence]) -> list[Sequence]:
     videos: dict[bytes, Sequence] = {}
     for sequence in sequences:
         if sequence.images and sequence.truth:
-            videos.setdefault(sequence.truth.corners.tobytes(), sequence)
+            videos.setdefault(sequence.truth.corners.tobytes() + sequence.truth.ids.tobytes(), sequence)
     return list(videos.values())
 
 
@@ -104,17 +104,19 @@ class BankPairs:
     """Pairs from a bank that is made once: each object's crop or, if `cached`, its pooled backbone maps."""
 
     def __init__(self, sequences: list[Sequence], embedder: Embedder, config: ConfigDict, cached: bool) -> None:
-        self.settings, self.key = config.pairs, "pooled" if cached else "pictures"
+        self.settings = config.pairs
         self.videos = with_pairs(
             Video(sequence, config.pairs, math.ceil(sequence.rate / config.pairs.frame_rate)) for sequence in sequences
         )
         self.chances = shares([len(np.unique(video.boxes.ids)) for video in self.videos])
         rng = np.random.default_rng(config.train.seed)
 
-        def entry(image: np.ndarray, corners: np.ndarray) -> np.ndarray:
+        def entry(image: np.ndarray, corners: np.ndarray) -> Batch:
             mirror = rng.random() < config.augment.mirror
             pictures, boxes = augmented(embedder.model, image, corners, mirror, config.augment, rng)
-            return embedder.run("pool", pictures, boxes).astype(np.float16) if cached else pictures
+            if cached:
+                return {"pooled": embedder.run("pool", pictures, boxes).astype(np.float16)}
+            return {"pictures": pictures, "boxes": boxes[:, 0]}
 
         self.banks = [  # For each video, the copies of each frame.
             {
@@ -127,7 +129,8 @@ class BankPairs:
     def __call__(self, rng: np.random.Generator) -> Batch:
         slots, count = self.settings.slots, min(self.settings.videos, len(self.videos))
         [like, *_] = next(iter(self.banks[0].values()))
-        values, ids = np.zeros((2, slots, *like.shape[1:]), like.dtype), np.full((2, slots), -1, np.int32)
+        example = {name: np.zeros((2, slots, *rows.shape[1:]), rows.dtype) for name, rows in like.items()}
+        ids = np.full((2, slots), -1, np.int32)
         used = 0
         for index in rng.choice(len(self.videos), count, replace=False, p=self.chances):
             video = self.videos[index]
@@ -136,12 +139,15 @@ class BankPairs:
             chosen = rng.permutation(np.union1d(*present))[: slots - used]
             for side, frame in enumerate(frames):
                 places, rows = np.nonzero(chosen[:, None] == present[side])
-                values[side, used + places] = self.banks[index][frame][rng.integers(self.settings.copies)][rows]
+                for name, values in self.banks[index][frame][rng.integers(self.settings.copies)].items():
+                    example[name][side, used + places] = values[rows]
                 ids[side, used + places] = used + places
             used += len(chosen)
         order = rng.permutation(slots)
-        values[1], ids[1] = values[1, order], ids[1, order]
-        return {self.key: values, "ids": ids}
+        example["ids"] = ids
+        for values in example.values():
+            values[1] = values[1, order]
+        return example
 
 
 def with_pairs(videos: Iterable[Video]) -> list[Video]:

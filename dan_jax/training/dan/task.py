@@ -16,6 +16,7 @@ from dan_jax.affinity.model import DAN
 from dan_jax.data.sequence import Boxes, Sequence
 from dan_jax.training import hosts
 from dan_jax.training.dan import match_accuracy
+from dan_jax.training.dan.augment import crowded
 from dan_jax.training.dan.frozen_trunk import CachedEmbedder, TrunkCache, TrunkPairs
 from dan_jax.training.dan.pairs import BankPairs, FramePairs, distinct_videos
 from dan_jax.training.task import DEVICE_AXIS, Batch, Metrics, Task, Variables
@@ -36,11 +37,15 @@ def make_task(
     if example is None and config.trunk_cache:
         example = TrunkPairs(training, model, TrunkCache(config.trunk_cache, model, thawed(start)), config)
     elif example is None and (cached or model.crops):
-        example = BankPairs(training, Embedder(model, thawed(start)), config, cached)
+        example = BankPairs(training, Embedder(model, thawed(start), jax.local_devices()[0]), config, cached)
     elif example is None:
         example = FramePairs(training, model, config)
 
     def loss(variables: Variables, batch: Batch, key: jax.Array) -> tuple[jax.Array, tuple[Metrics, Variables]]:
+        if config.augment.crowding and model.crops and not cached:
+            crops, boxes = (jax.lax.collapse(batch[name], 0, 3) for name in ("pictures", "boxes"))
+            crops = crowded(crops, boxes, config.augment.crowding, jax.random.fold_in(key, 1))
+            batch = batch | {"pictures": crops}
         logits, updated = model.clone(axis_name=DEVICE_AXIS).apply(
             thawed(variables), batch, train=True, rngs={"dropout": key}, mutable=["batch_stats"]
         )
@@ -64,7 +69,7 @@ def make_embedder(config: ConfigDict, variables: Variables) -> Embedder:
     model = DAN.from_settings(config.model.to_dict())
     if config.trunk_cache:
         return CachedEmbedder(model, variables, TrunkCache(config.trunk_cache, model, variables))
-    return Embedder(model, variables)
+    return Embedder(model, variables, jax.local_devices()[0])
 
 
 def initial_variables(model: DAN, config: ConfigDict) -> Variables:

@@ -9,6 +9,7 @@ import numpy as np
 from dan_jax.data.batches import in_batches
 from dan_jax.flow.features.named import Features
 from dan_jax.flow.networks import Network
+from sort_jax.runtime.programs import program
 
 Examples = TypeVar("Examples")
 _ROWS_AT_ONCE = 1024
@@ -24,9 +25,8 @@ def inputs_of(network: Network, names: tuple[str, ...], rows: np.ndarray) -> np.
 
 
 def outputs_of(network: Network, inputs: np.ndarray) -> Features:
-    return Features(network.outputs, in_batches(functools.partial(_apply, network), _ROWS_AT_ONCE, inputs).T)
+    return Features(network.outputs, in_batches(functools.partial(program(_apply), network), _ROWS_AT_ONCE, inputs).T)
 
 
-@jax.jit
 def _apply(network: Network, inputs: jax.Array) -> jax.Array:
     return network(Features(network.inputs, inputs.T)).values.T

@@ -8,15 +8,18 @@ import numpy as np
 from etils import epath
 from ml_collections import ConfigDict
 
+from dan_jax.affinity.embedder import Embedder
 from dan_jax.data.load import load_part, load_sequences
 from dan_jax.data.sequence import Boxes, Sequence
-from dan_jax.data.simulation import objects
+from dan_jax.data.simulation import embeddings, objects
 from dan_jax.data.simulation.compose import compose
-from dan_jax.data.simulation.scene import Scene
+from dan_jax.data.simulation.scene import Scene, log_uniform
 from dan_jax.errors import InputError
 from dan_jax.evaluation.scoring import Scores
-from dan_jax.flow.networks import Weights
-from dan_jax.tracking import flow
+from dan_jax.flow.networks import APPEARANCE, Weights
+from dan_jax.flow.pictures import schedule
+from dan_jax.tracking import flow_sequences
+from dan_jax.tracking.methods import Options
 from dan_jax.tracking.sequences import track_sequences
 from dan_jax.training import loop, results
 from dan_jax.training.settings import named
@@ -45,6 +48,8 @@ _DATA_SETS = {
     "cells": (1.5, 0.6),
 }
 _SIMULATED = {"specks": (6, 0.65), "lanes": (9, 0.9), "walkers": (4, 0.9), "players": (5, 0.65), "traffic": (2, 0.9)}
+_SIMULATED_WIDTH = 64
+_MOST_CROPS = 600  # A second, that are embedded in the videos.
 
 
 def default_config() -> ConfigDict:
@@ -56,13 +61,13 @@ def default_config() -> ConfigDict:
     config.scored = "mot17_yolox"  # Its val part is scored at the end. "" for simulated scenes.
     config.boxes = _plan(scenes=(20, 80, 250, 500, 900, 1100), steps=(400, 1500, 4000, 8000, 14_000, 70_000))
 
-    # Appearance must be weighed against motion on videos that are new to both, as users' videos are.
-    # So a DAN and motion networks are first trained without these videos, and then set aside.
-    config.appearance = _plan(scenes=(40, 100), steps=(500, 2500))
-    config.appearance.folders = ("mot17-video/train", "mot17-detr/train")
-    config.appearance.videos = ("MOT17-02*", "MOT17-09*", "MOT17-11*", "MOT17-13*")
+    # Most of these scenes get simulated embeddings. The others are videos, with the embeddings of a DAN that
+    # has not seen them, as the shipped one has not seen users' videos.
+    config.appearance = _plan(scenes=(60, 200, 500), steps=(600, 2500, 12_000))
+    config.appearance.filmed = 0.35  # Their share.
+    config.appearance.folders = ("mot17-video/train", "mot17-detr/train", "soccernet-video/train")
     config.appearance.dan_folders = ("extra-video/train", "kitti/training")
-    config.appearance.boxes = _plan(scenes=(20, 80, 200), steps=(400, 1500, 6000))
+    config.appearance.dan_steps = 900
     return config
 
 
@@ -73,7 +78,7 @@ def simulated_config() -> ConfigDict:
     config.shares.update(specks=8.0, walkers=12.0, players=11.0, traffic=5.0)
     config.update(scored="")
     config.boxes.update(scenes=(20, 80, 250, 600), steps=(400, 1500, 4000, 30_000))
-    config.appearance.update(scenes=(), steps=())
+    config.appearance.update(filmed=0.0, scenes=(60, 150, 300), steps=(600, 2500, 8000))
     return config
 
 
@@ -88,11 +93,11 @@ def run(config: ConfigDict, data_dir: str | None, workdir: epath.Path) -> dict[s
         scored = [scene.as_sequence(f"scene{index}") for index, scene in enumerate(scenes) if scene.truth]
     weights = train_on_boxes(config, root, workdir)
     if config.appearance.scenes:
-        weights = weights.taking(train_appearance(config, root, workdir), "appearance")
+        weights = train_appearance(weights, config, root, workdir)
     trackers: dict[str, Callable[[Sequence], Boxes]] = {
         "SORT": lambda sequence: next(track_sequences([sequence], "sort")),
-        "online": functools.partial(flow.track, weights=weights, online=True),
-        "offline": functools.partial(flow.track, weights=weights),
+        "online": functools.partial(flow_sequences.track, weights=weights, options=Options(online=True)),
+        "offline": functools.partial(flow_sequences.track, weights=weights),
     }
     return results.finish(workdir, weights.save, scored, trackers)
 
@@ -103,29 +108,54 @@ def train_on_boxes(config: ConfigDict, root: pathlib.Path, workdir: epath.Path |
     return task.train_on_rollouts(start, source, config.boxes, config.train, workdir and workdir / "boxes")
 
 
-def train_appearance(config: ConfigDict, root: pathlib.Path, workdir: epath.Path) -> Weights:
+def train_appearance(weights: Weights, config: ConfigDict, root: pathlib.Path, workdir: epath.Path) -> Weights:
+    plan = config.appearance
+    filmed = filmed_scenes(_held_out_dan(plan, root, workdir), plan, root) if plan.filmed else []
+    source = embedded_source(scene_source(config, root), filmed, plan.filmed)
+    start = weights.taking(task.untrained(config.train.seed), APPEARANCE)
+    return task.train_on_rollouts(start, source, plan, config.train, workdir / "appearance")
+
+
+def filmed_scenes(embedder: Embedder, plan: ConfigDict, root: pathlib.Path) -> list[Scene]:
+    scenes = []
+    for sequence in (each for folder in plan.folders for each in load_sequences(root / folder)):
+        boxes = sequence.detections.valid()
+        taken = schedule.chosen(boxes, sequence.rate, _MOST_CROPS)
+        vectors = np.zeros((len(boxes), embedder.width), np.float32)
+        vectors[taken] = embedder.embed_sequence(sequence, boxes[taken])
+        scenes.append(labelled(sequence, vectors))
+    return scenes
+
+
+def embedded_source(source: task.SceneSource, filmed: list[Scene], filmed_share: float) -> task.SceneSource:
+    """Scenes in which a few boxes of each frame have embeddings, or all of them."""
+
+    def draw(rng: np.random.Generator) -> Scene:
+        is_filmed = rng.random() < filmed_share
+        scene = compose(filmed[rng.integers(len(filmed))], rng) if is_filmed else source(rng)
+        if not len(scene.detections):
+            return scene
+        if not is_filmed:
+            scene = embeddings.revisited(scene, rng) if rng.random() < 0.4 else scene
+            scene = embeddings.embedded(scene, rng, _SIMULATED_WIDTH)
+        if rng.random() < 0.4:
+            return scene
+        taken = schedule.chosen(scene.detections, scene.rate, log_uniform(rng, 90, 300))
+        return scene.replace(embeddings=scene.embeddings * taken[:, None])
+
+    return draw
+
+
+def _held_out_dan(plan: ConfigDict, root: pathlib.Path, workdir: epath.Path) -> Embedder:
     from dan_jax.training import dan
     from dan_jax.training.dan import task as dan_task
 
-    plan = config.appearance
-    source = scene_source(config, root, without=plan.videos)
-    held_out = task.train_on_rollouts(
-        task.untrained(config.train.seed), source, plan.boxes, config.train, workdir / "held_out_boxes"
-    )
-    dan_config = dan.fast_config()
-    dan_config.data.update(train_folders=plan.dan_folders, train_without=plan.videos, halves=False)
-    videos = dan.training_videos(dan_config.data, str(root))
-    variables = loop.train(dan_task.make_task(dan_config, videos, []), dan_config, workdir / "held_out_dan")
-    embedder = dan_task.make_embedder(dan_config, dan_task.thawed(variables))
-    filmed = [
-        each for folder in plan.folders for each in load_sequences(root / folder) if named(each.name, plan.videos)
-    ]
-    scenes = [labelled(each, embedder.embed_sequence(each, each.detections.valid())) for each in filmed]
-
-    def draw(rng: np.random.Generator) -> Scene:
-        return compose(scenes[rng.integers(len(scenes))], rng)
-
-    return task.train_on_rollouts(held_out, draw, plan, config.train, workdir / "appearance")
+    config = dan.shipped_config()
+    config.data.train_folders = plan.dan_folders
+    config.train.steps = plan.dan_steps
+    sequences = dan.training_videos(config.data, str(root)) + dan.portraits(config, str(root))
+    variables = loop.train(dan_task.make_task(config, sequences, []), config, workdir / "held_out_dan")
+    return dan_task.make_embedder(config, dan_task.thawed(variables))
 
 
 def scene_source(config: ConfigDict, root: pathlib.Path, without: tuple[str, ...] = ()) -> task.SceneSource:

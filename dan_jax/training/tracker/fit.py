@@ -14,12 +14,14 @@ from dan_jax.data.simulation.scene import Scene
 from dan_jax.errors import InputError
 from dan_jax.evaluation.scoring import Scores, score
 from dan_jax.flow.networks import Weights
-from dan_jax.tracking import flow
+from dan_jax.tracking import flow_sequences
+from dan_jax.tracking.methods import Options
 from dan_jax.training.tracker import task
 from dan_jax.training.tracker.labelling import label_classes, labelled, renamed
 
 PLAN = ConfigDict({"scenes": (50,), "steps": (1200,), "loss": "logistic"})
 MODES = ("online", "offline")
+_OFFLINE = ("offline_link", "offline_box")
 _LEARNING_RATE = 1e-3
 _VARIETY = 0.3
 _HELD_OUT_SHARE = 0.2  # Of the labels, once to choose by and once to report on,
@@ -56,7 +58,7 @@ def fit(
     train.learning_rate = _LEARNING_RATE
     fitted = task.train_on_rollouts(task.widened(start), draw, PLAN, train)
     # Where all the new networks do not help, half of them may.
-    for weights in (fitted, fitted.taking(start, "offline"), start.taking(fitted, "offline")):
+    for weights in (fitted, fitted.taking(start, _OFFLINE), start.taking(fitted, _OFFLINE)):
         if all(hota(weights, mode) >= hota(start, mode) for mode in MODES):
             break
     else:
@@ -81,7 +83,7 @@ def _scores(sequences: list[Sequence], weights: Weights, mode: str) -> Scores:
         """Under the labels' classes, and without those that have no labels."""
         assert sequence.truth is not None
         classes = label_classes(sequence.detections.valid(), sequence.truth)
-        found = flow.track(sequence, weights, online=mode == "online")
+        found = flow_sequences.track(sequence, weights, Options(online=mode == "online"))
         return renamed(found[np.isin(found.classes, list(classes))], classes)
 
     return score(sequences, map(tracks, sequences))

@@ -12,16 +12,19 @@ from scipy.special import expit
 from dan_jax.data.batches import pad
 from dan_jax.data.sequence import Boxes
 from dan_jax.data.simulation.scene import EXCUSED
+from dan_jax.flow.features import votes
+from dan_jax.flow.features.named import Features
 from dan_jax.flow.networks import Network
 from dan_jax.flow.offline.rounds import RoundGraph
 from dan_jax.flow.online.tracker import Trace
-from dan_jax.flow.solver import among_rivals
+from dan_jax.flow.rivals import among_rivals
 from dan_jax.training.tracker.examples import inputs_of, joined, outputs_of
 from sort_jax.arrays import Array
 
 GROUP = 128  # Links that are trained on together, with their rivals among them.
 _GROUPS_KEPT = 24  # From one scene, so that no crowd drowns the others.
 _EASY_SHARE = 0.1  # Of the links that the tracker already gets right, this share is kept, with more weight.
+_ASKED_OFTEN = 0.25  # The weight of a question that a track asks in each of its first frames.
 _SENIORITY = 8  # Boxes. A younger track should yield to an older one of the same object.
 
 
@@ -120,6 +123,47 @@ def of_rounds(boxes: Boxes, graphs: list[RoundGraph]) -> LinkExamples:
         )
 
     return joined([of_round(index * count, graph) for index, graph in enumerate(graphs)])
+
+
+def of_arrivals(objects: np.ndarray, traces: list[tuple[np.ndarray, Trace]]) -> LinkExamples:
+    """The lost identities that young tracks were weighed against, online."""
+    parts = []
+    for rows, trace in traces:
+        assert trace.returned
+        asked = trace.returned.sources >= 0
+        features = trace.returned.features
+        parts.append(
+            (features.values.mT[asked], objects[trace.returned.sources[asked]], objects[rows[asked]], rows[asked])
+        )
+    values, before, after, targets = map(np.concatenate, zip(*parts, strict=True))
+    return _unrivalled(features.names, values, before, after, targets, _ASKED_OFTEN)
+
+
+def of_returns(boxes: Boxes, numbers: np.ndarray, weighed: list[tuple[int, int, Features]]) -> list[LinkExamples]:
+    """The same offline, where a track's object is that of most of its boxes."""
+    if not weighed:
+        return []
+    objects, _ = votes.count(numbers, boxes.ids, np.ones(len(boxes)))
+    sources, targets, features = zip(*weighed, strict=True)
+    rows = np.hstack([each.values for each in features]).T
+    return [
+        _unrivalled(
+            features[0].names, rows, objects[list(sources)], objects[list(targets)], len(boxes) + np.array(targets)
+        )
+    ]
+
+
+def _unrivalled(
+    names: tuple[str, ...],
+    rows: np.ndarray,
+    before: np.ndarray,
+    after: np.ndarray,
+    targets: np.ndarray,
+    weight: float = 1,
+) -> LinkExamples:
+    return LinkExamples(
+        names, rows, targets, targets, (before == after) & (before >= 0), weight * _weights(before, after)
+    )
 
 
 def _weights(before: np.ndarray, after: np.ndarray) -> np.ndarray:

@@ -22,7 +22,7 @@ from dan_jax.flow.graph import Flow, Graph
 from dan_jax.flow.networks import Network, Weights, blend
 from dan_jax.flow.offline import smoothing
 from dan_jax.flow.online import tracker
-from dan_jax.flow.solver import among_rivals
+from dan_jax.flow.rivals import among_rivals
 from dan_jax.progress import progress
 from dan_jax.training import loop
 from dan_jax.training.settings import loop_settings
@@ -48,10 +48,11 @@ def _shares(candidates: tuple[str, ...]) -> tuple[str, ...]:
 _SHAPES = {
     "online_link": ((64, 48), ("logit",)),
     "online_box": ((64, 32), ("logit", "quality", "lasts", *_shares(tracker.CANDIDATES))),
-    "online_appearance": ((16,), ("logit",)),
+    "online_appearance": ((48, 24), ("logit",)),
     "offline_link": ((64, 48), ("logit",)),
     "offline_box": ((64, 32), ("quality", *_shares(smoothing.CANDIDATES))),
-    "offline_appearance": ((16,), ("logit",)),
+    "offline_appearance": ((48, 24), ("logit",)),
+    "return": ((48, 24), ("logit",)),
 }
 
 

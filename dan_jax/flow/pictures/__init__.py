@@ -1,0 +1,1 @@
+"""What the default tracker takes from frames, or from the user's own embeddings."""

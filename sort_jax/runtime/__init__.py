@@ -1,0 +1,1 @@
+"""Running compiled code inside a process that belongs to someone else."""
