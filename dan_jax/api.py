@@ -54,7 +54,7 @@ def track(
     frame_rate: float | None = None,
     device: Any = None,
     format: str = "txt",
-    report: Path | None = None,
+    review: Path | None = None,
     **settings: float,
 ) -> Boxes | dict[str, Boxes]:
     """Turns detections, or a video and a detector, into tracks.
@@ -81,7 +81,7 @@ def track(
       frame_rate: Frames a second, in place of what the files state.
       device: Where to run the appearance network: a `jax.Device`, or a name such as "gpu".
       format: The suffix of the files in a folder of output.
-      report: Where to write the page of `review`.
+      review: Where to write the page of `dan_jax.review`.
       settings: The tracker's own, such as `max_lost_seconds`. docs/api.md lists them.
 
     Returns:
@@ -96,19 +96,19 @@ def track(
     classes = classes.split(",") if isinstance(classes, str) else classes if classes is None else list(classes)
     sources = input, video, checkpoint, embeddings
     run = sequence_runner(tracker, online, checkpoint, keep_boxes, min_score, delay, device, ignore_classes, **settings)
-    if report is not None:
-        _prepare(report, *sources, output, detections)
+    if review is not None:
+        _prepare(review, *sources, output, detections)
 
     journal = None
     if detector is None:
-        use_images = frames and (method_named(tracker).uses_frames or video is not None or report is not None)
+        use_images = frames and (method_named(tracker).uses_frames or video is not None or review is not None)
         sequences = load_sequences(input, video, use_images, ["detections"])
     else:
         sequence, journal = _detected(video, detector, every, classes, output, detections, sources)
         sequences = [sequence]
     sequences = _at_rate(sequences, frame_rate)
-    if len(sequences) > 1 and (embeddings is not None or report is not None):
-        raise InputError(f"--embeddings and --report are for one sequence, but {len(sequences)} were given")
+    if len(sequences) > 1 and (embeddings is not None or review is not None):
+        raise InputError(f"--embeddings and --review are for one sequence, but {len(sequences)} were given")
     if embeddings is not None:
         sequences = [with_embeddings(sequences[0], embeddings)]
     if classes is not None:
@@ -128,10 +128,10 @@ def track(
         write_tracks(output, results[0], sequences[0])
     if journal:
         journal.path.unlink()
-    if report is not None:
+    if review is not None:
         from dan_jax.report.review import write_review
 
-        write_review(report, sequences[0], results[0])
+        write_review(review, sequences[0], results[0])
     by_name = {
         sequence.name: _with_class_names(boxes, sequence) for sequence, boxes in zip(sequences, results, strict=True)
     }

@@ -13,7 +13,7 @@ MODES = {
     "track": (
         "output",
         "input video detector every detections classes embeddings tracker online delay frames checkpoint keep_boxes "
-        "ignore_classes min_score frame_rate device format report line zone",
+        "ignore_classes min_score frame_rate device format review line zone",
     ),
     "count": ("results", "output line zone video frame_rate"),
     "review": ("results output", "video frame_rate"),
@@ -29,6 +29,7 @@ _PATHS = (
     "checkpoint",
     "truth",
     "report",
+    "review",
     "data_dir",
     "workdir",
     "config",
@@ -47,7 +48,8 @@ class _Parser(argparse.ArgumentParser):
 
 def parse(arguments: list[str]) -> tuple[str, dict[str, Any]]:
     """Returns the mode and the flags that were given. `--config.x.y=z` become `overrides`."""
-    parser = _Parser(add_help=False, allow_abbrev=False, argument_default=argparse.SUPPRESS)
+    # In tracking, --report is a threshold and takes the place of the path.
+    parser = _Parser(add_help=False, allow_abbrev=False, argument_default=argparse.SUPPRESS, conflict_handler="resolve")
     parser.add_argument("--mode", choices=MODES)
     parser.add_argument("--tracker", choices=methods.METHODS)
     parser.add_argument("--protocol", choices=("official", "motmetrics"))
@@ -74,7 +76,7 @@ def parse(arguments: list[str]) -> tuple[str, dict[str, Any]]:
         parser.add_argument(f"--no{name}", action="store_false", dest=name)
     given, unknown = parser.parse_known_args(arguments)
     tracker_settings: tuple[str, ...] = ()
-    if unknown and getattr(given, "mode", None) == "track":  # Knowing a tracker's settings means loading it.
+    if getattr(given, "mode", None) == "track":
         tracker_settings = methods.load(getattr(given, "tracker", "flow"), methods.Options()).SETTINGS
         for name in tracker_settings:
             parser.add_argument(f"--{name}", type=float)

@@ -13,7 +13,7 @@
 Files are .csv, .parquet, .txt (MOTChallenge, KITTI), .xml (CVAT) or .json (COCO).
 track   --classes=car,truck  --every=N (frames a detection)  --detections=SAVED
         --online (use no future frame)  --delay=SECONDS  --embeddings=FILE.npy
-        --line and --zone (also count)  --report=review.html  --format=csv
+        --line and --zone (also count)  --review=review.html  --format=csv
         --tracker=flow|dan|sort|paper_flow  --checkpoint=PATH|simulated
         --noframes  --keep_boxes (as given)  --ignore_classes  --device=gpu
         --min_score=X  --frame_rate=FPS  --max_lost_seconds=5 and other settings

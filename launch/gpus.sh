@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Trains on several GPUs of this machine, in one process. Needs the cuda extra.
+# Trains on several GPUs of this machine, in one process. Needs a cuda extra.
 #   launch/gpus.sh [--dry-run] 0,1,2,3 --config=... --data_dir=... --workdir=...
 source "$(dirname "$0")/common.sh"
 [[ $# -ge 2 && $1 != -* ]] || usage

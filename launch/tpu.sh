@@ -17,4 +17,9 @@ run gcloud compute tpus tpu-vm scp dan_jax sort_jax configs setup.cfg pyproject.
 # uv brings its own Python, since a TPU image's may be older than 3.11.
 on_every_host "cd dan-jax && python3 -m pip install --quiet --upgrade --target .uv uv \
 && .uv/bin/uv venv --allow-existing --python 3.12 && .uv/bin/uv pip install --editable '.[tpu,tfds]'"
-on_every_host "cd dan-jax && $(quote .venv/bin/python -m dan_jax.main "$@" --config.train.hosts.detect=true)"
+# When a connection drops, gcloud runs its command again on that worker alone. The marker refuses such a repeat,
+# and the lock refuses any launch while an earlier one still runs.
+marker=launches/$(date +%s)-$$-$RANDOM
+# Naming the platform makes a TPU that fails to start an error, not a slow run on the CPU.
+train=$(quote env JAX_PLATFORMS=tpu,cpu .venv/bin/python -m dan_jax.main "$@" --config.train.hosts.detect=true)
+on_every_host "cd dan-jax && mkdir -p launches && mkdir $marker && flock --nonblock launches/lock $train"

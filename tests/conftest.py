@@ -10,6 +10,13 @@ from dan_jax.affinity.model import DAN
 from dan_jax.data.load import load_sequences
 from dan_jax.data.simulation.street import write_scene
 from dan_jax.training.dan import tiny_config
+from sort_jax.runtime import ahead
+
+# As a strict host program would set them. Commands that the tests start get the same.
+for name, value in {"jax_numpy_dtype_promotion": "strict", "jax_numpy_rank_promotion": "raise"}.items():
+    jax.config.update(name, value)
+    os.environ[name.upper()] = value
+os.environ[ahead.SWITCH] = "0"  # The tests keep every core busy as it is.
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 hypothesis.settings.load_profile("seeded")

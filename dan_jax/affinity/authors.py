@@ -9,7 +9,7 @@ from dan_jax.affinity.pretrained import VGG_LAYERS, Tensors, convolution
 from dan_jax.data.storage.archive import Tree
 from dan_jax.errors import InputError
 
-MODEL = DAN(pixel_mean=(123.0, 117.0, 104.0), pixel_std=(1.0, 1.0, 1.0))
+MODEL = DAN(pixel_mean=(123.0, 117.0, 104.0), pixel_std=(1.0, 1.0, 1.0), antialias=False)
 
 
 def read(path: str | os.PathLike[str]) -> Tree:

@@ -6,8 +6,10 @@ import numpy as np
 from jax.typing import ArrayLike
 
 from dan_jax.affinity.layers.head import UNMATCHED
+from sort_jax.runtime.numerics import usual_promotion
 
 
+@usual_promotion()
 def log_affinities(
     logits: jax.Array | np.ndarray, real_rows: ArrayLike, real_columns: ArrayLike
 ) -> tuple[jax.Array, jax.Array]:
@@ -23,6 +25,7 @@ def log_affinities(
     return along_rows(logits, real_columns), along_rows(logits.T, real_rows).T
 
 
+@usual_promotion()
 def losses(logits: jax.Array, ids: jax.Array) -> dict[str, jax.Array]:
     """The forward, backward, consistency and assemble losses, and their mean as `loss`.
 

@@ -14,6 +14,7 @@ from dan_jax.affinity.layers.head import ConcatenationHead, DifferenceHead
 from dan_jax.affinity.layers.normalisation import Activation
 from dan_jax.affinity.layers.selector import CentreSelector, Patches, StripeSelector, patches_at, pool_stripes
 from dan_jax.errors import InputError
+from sort_jax.runtime.numerics import usual_promotion
 
 WHOLE = (0, 0, 1, 1)  # The box that fills its picture.
 _CHOICES = {
@@ -42,6 +43,7 @@ class DAN(nn.Module):
     crops: bool = False  # Whether the input is each object's own crop, rather than the whole frame.
     margin: float = 0.0  # What a crop adds on each side of its box, as a share of the box.
     keep_shape: bool = False  # Whether a crop keeps its box's proportions, on a plain ground.
+    antialias: bool = True  # Whether shrinking averages pixels. Without, it samples them, as OpenCV's resize does.
     pixel_mean: tuple[float, ...] = (123.675, 116.28, 103.53)
     pixel_std: tuple[float, ...] = (58.395, 57.12, 57.375)
     extended: bool = True
@@ -88,6 +90,16 @@ class DAN(nn.Module):
     def settings(self) -> dict[str, Any]:
         names = (field.name for field in dataclasses.fields(self))
         return {name: getattr(self, name) for name in names if name not in ("parent", "name", "axis_name")}
+
+    @nn.nowrap
+    @usual_promotion()
+    def apply(self, *arguments: Any, **options: Any) -> Any:
+        return super().apply(*arguments, **options)
+
+    @nn.nowrap
+    @usual_promotion()
+    def init_with_output(self, *arguments: Any, **options: Any) -> Any:
+        return super().init_with_output(*arguments, **options)
 
     def setup(self) -> None:
         activation = functools.partial(Activation, self.norm_after_relu, self.dropout, self.axis_name)

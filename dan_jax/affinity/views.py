@@ -14,7 +14,7 @@ from dan_jax.progress import progress
 OUTSIDE = (124, 116, 104)  # ImageNet's mean colour fills what lies outside the frame.
 
 
-def cut(image: np.ndarray, region: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+def cut(image: np.ndarray, region: np.ndarray, size: tuple[int, int], antialias: bool = True) -> np.ndarray:
     """The `region` (corners) of an RGB image at (width, height) `size`. It may reach past the borders."""
     result = np.full((size[1], size[0], 3), OUTSIDE, np.uint8)
     if not (np.isfinite(region).all() and (region[2:] > region[:2]).all()):
@@ -23,9 +23,13 @@ def cut(image: np.ndarray, region: np.ndarray, size: tuple[int, int]) -> np.ndar
     left, top, right, bottom = np.rint(_as_shares(inside, region).clip(0, 1) * (size * 2)).astype(int)
     if left < right and top < bottom:
         (x1, y1), (x2, y2) = np.floor(inside[:2]).astype(int), np.ceil(inside[2:]).astype(int)
-        part = Image.fromarray(image[y1:y2, x1:x2]).resize(
-            (right - left, bottom - top), Image.Resampling.BILINEAR, tuple(inside - (x1, y1, x1, y1))
-        )
+        part = Image.fromarray(image[y1:y2, x1:x2])
+        shape = right - left, bottom - top
+        extent = tuple(inside - (x1, y1, x1, y1))
+        if antialias:
+            part = part.resize(shape, Image.Resampling.BILINEAR, extent)
+        else:
+            part = part.transform(shape, Image.Transform.EXTENT, extent, Image.Resampling.BILINEAR)
         result[top:bottom, left:right] = np.asarray(part)
     return result
 
@@ -41,11 +45,11 @@ def views(
         regions = corners + model.margin * (corners - corners[:, [2, 3, 0, 1]])
         if model.keep_shape:
             return _fitted(image, regions, model.size)
-        pictures = np.array([cut(image, region, model.size) for region in regions], np.uint8)
+        pictures = np.array([cut(image, region, model.size, model.antialias) for region in regions], np.uint8)
         return pictures.reshape(-1, *model.size[::-1], 3), np.tile(np.array(WHOLE, np.float32), (len(corners), 1, 1))
     region = (np.array(WHOLE) if part is None else part) * (image.shape[1::-1] * 2)
     boxes = np.nan_to_num(_as_shares(corners, region)).clip(-1e3, 1e3)
-    return cut(image, region, model.size)[None], boxes[None].astype(np.float32)
+    return cut(image, region, model.size, model.antialias)[None], boxes[None].astype(np.float32)
 
 
 def _fitted(image: np.ndarray, regions: np.ndarray, size: tuple[int, int]) -> tuple[np.ndarray, np.ndarray]:

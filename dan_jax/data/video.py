@@ -89,7 +89,7 @@ class VideoFile:
         converter = av.video.reformatter.VideoReformatter()
         with _opened(self.path) as container:
             stream = container.streams.video[0]
-            stream.thread_type = "AUTO"
+            stream.codec_context.thread_type = "AUTO"
             decoded, place = _pictures(container, from_start=True), -1
             for frame in frames:
                 if not self.first_frame <= frame <= self.last_frame:

@@ -17,6 +17,7 @@ import jax
 import jax.numpy as jnp
 
 from dan_jax.flow.graph import Flow, Graph
+from sort_jax.runtime.numerics import usual_promotion
 
 _CENTRING = 0.1  # Each step aims at this share of the present duality gap, until the wanted one is reached.
 _BOUNDARY = 0.99  # How much of the way to a bound one step may go.
@@ -30,6 +31,7 @@ class Solution(NamedTuple):
 
 
 @functools.partial(jax.jit, static_argnames="max_steps")
+@usual_promotion()
 def smooth_flow(
     graph: Graph, costs: Flow, temperature: float | jax.Array | None = None, max_steps: int = 50
 ) -> Solution:
@@ -52,6 +54,7 @@ class _Iterate(NamedTuple):
     steps: jax.Array
 
 
+@usual_promotion()
 def _solve_forward(
     graph: Graph, costs: jax.Array, temperature: jax.Array, max_steps: int
 ) -> tuple[tuple[jax.Array, jax.Array, jax.Array], tuple[Graph, jax.Array, jax.Array]]:
@@ -97,6 +100,7 @@ def _solve(
     return _solve_forward(graph, costs, temperature, max_steps)[0]
 
 
+@usual_promotion()
 def _solve_backward(
     max_steps: int, saved: tuple[Graph, jax.Array, jax.Array], cotangents: tuple[jax.Array, ...]
 ) -> tuple[None, jax.Array, None]:

@@ -9,10 +9,12 @@ from dan_jax.errors import InputError
 from dan_jax.evaluation.scoring import Scores
 from dan_jax.training import hosts, settings
 from dan_jax.training.workdir import claimed
+from sort_jax.runtime.numerics import usual_numerics
 
 EXPERIMENTS = ("dan", "flow", "tracker")  # Modules of this package, each with default_config() and run().
 
 
+@usual_numerics()
 def run(config: ConfigDict, data_dir: str | None, workdir: str) -> dict[str, Scores]:
     """Runs or resumes `config` in `workdir`. The first host gets each tracker's scores; the others, none."""
     if config.get("experiment") not in EXPERIMENTS:

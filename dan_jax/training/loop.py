@@ -15,8 +15,10 @@ from dan_jax.training import hosts, pipeline, settings
 from dan_jax.training.monitor import open_monitor
 from dan_jax.training.step import initial_state, make_step, on_devices
 from dan_jax.training.task import Task, Variables
+from sort_jax.runtime.numerics import usual_numerics
 
 
+@usual_numerics()
 def train(task: Task, config: ConfigDict, workdir: epath.PathLike | None = None) -> Variables:
     """Trains as `config.train` says, and returns the variables as host arrays.
 

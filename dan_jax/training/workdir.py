@@ -1,6 +1,7 @@
 """A run's folder, local or in a bucket, and the config that it belongs to."""
 
 import contextlib
+import itertools
 import json
 from collections.abc import Iterator
 
@@ -9,7 +10,7 @@ from ml_collections import ConfigDict
 
 from dan_jax.data.storage.archive import WEIGHTS_NAME, Tree
 from dan_jax.data.storage.atomic import replacing
-from dan_jax.data.storage.buckets import absolute, staged
+from dan_jax.data.storage.buckets import absolute, files, staged
 from dan_jax.errors import InputError
 from dan_jax.training import hosts, settings
 
@@ -28,14 +29,14 @@ def claimed(folder: epath.Path, config: ConfigDict, data_dir: str | None) -> Ite
         yield
     finally:
         # A run that failed before it made anything must not stand in the way of the corrected command.
-        if hosts.is_first() and [path.name for path in folder.iterdir()] == [CONFIG_NAME]:
+        if hosts.is_first() and list(itertools.islice(files(folder), 2)) == [record]:
             record.unlink()
 
 
 def _claim(record: epath.Path, run: Tree) -> None:
     if record.exists():
         conflict = _conflict(record.read_bytes(), run)
-    elif any((record.parent / name).exists() for name in ("checkpoints", WEIGHTS_NAME)):
+    elif (record.parent / WEIGHTS_NAME).exists() or any(files(record.parent / "checkpoints")):
         conflict = f"holds a run with no {CONFIG_NAME}"
     else:
         with staged(record.parent) as (folder, _), replacing(folder / CONFIG_NAME) as draft:
@@ -70,7 +71,7 @@ def _upgraded(run: Tree) -> Tree:
     config = run["config"]
     if config.get("experiment") == "dan":
         config["trunk_cache"] = ""
-        config["model"]["keep_shape"] = False
+        config["model"] |= {"keep_shape": False, "antialias": True}
         config["augment"]["crowding"] = 0.0
         config["data"]["portrait_folders"] = [""]
         if "kitti/training" in config["data"]["train_folders"]:  # KITTI's val list is now read from its file.

@@ -102,11 +102,12 @@ def _serve() -> None:
     """Compiles what the parent asks for, until its pipe closes."""
     if hasattr(os, "nice"):
         os.nice(10)
-    with contextlib.suppress(EOFError):
+    replies = sys.stdout
+    with contextlib.suppress(EOFError), contextlib.redirect_stdout(sys.stderr):
         while True:
             function, settings, signature = pickle.load(sys.stdin.buffer)
             program(function, **settings).prepare(signature)
-            print(flush=True)
+            print(file=replies, flush=True)
 
 
 if __name__ == "__main__":

@@ -5,11 +5,11 @@ import pytest
 import safetensors.numpy
 from PIL import Image
 
+from dan_jax.affinity import authors, pretrained
 from dan_jax.affinity import embedder as embedder_module
-from dan_jax.affinity import pretrained
 from dan_jax.affinity.embedder import Embedder
 from dan_jax.affinity.model import DAN
-from dan_jax.affinity.views import OUTSIDE, cut
+from dan_jax.affinity.views import OUTSIDE, cut, views
 from dan_jax.data.load import load_sequences
 from dan_jax.errors import InputError
 from dan_jax.report.affinity import write_affinity_picture
@@ -82,14 +82,35 @@ def test_saved_weights_load_and_others_are_refused(tiny, tmp_path):
 
 
 def test_with_no_network_the_error_says_what_to_do(monkeypatch):
-    def offline(*_):
+    def offline(*_, **__):
         raise ConnectionError
 
     monkeypatch.delenv(pretrained.FOLDER_VARIABLE, raising=False)
-    monkeypatch.setattr(huggingface_hub, "try_to_load_from_cache", lambda *_: None)
+    monkeypatch.setattr(huggingface_hub, "try_to_load_from_cache", lambda *_, **__: None)
     monkeypatch.setattr(huggingface_hub, "hf_hub_download", offline)
     with pytest.raises(InputError, match=r"resnet18.*go online.*set DAN_JAX_BACKBONE"):
-        Embedder.load()
+        Embedder.load(embedder_module.VERSION_1)
+
+
+def test_a_backbone_with_other_bytes_is_refused(monkeypatch, tmp_path):
+    safetensors.numpy.save_file({"conv1.weight": np.zeros(1)}, tmp_path / "model.safetensors")
+    monkeypatch.setenv(pretrained.FOLDER_VARIABLE, str(tmp_path))
+    with pytest.raises(InputError, match=r"is not timm/resnet18\S* at revision 491b"):
+        Embedder.load(embedder_module.VERSION_1)
+
+
+def test_the_authors_network_gets_frames_as_opencv_resizes_them():
+    cv2 = pytest.importorskip("cv2")
+    image = np.random.default_rng(0).integers(256, size=(1080, 1920, 3), dtype=np.uint8)
+    [picture], _ = views(authors.MODEL, image, BOXES)
+    assert np.abs(picture.astype(int) - cv2.resize(image, (900, 900))).max() <= 2
+
+
+def test_a_crop_keeps_its_boxs_shape():
+    model = DAN(size=(40, 80), crops=True, keep_shape=True)
+    pictures, boxes = views(model, 0 * IMAGE, np.array([[0, 0, 60, 30.0], [0, 0, 10, 40]]))
+    np.testing.assert_allclose(boxes[:, 0] * [40, 80, 40, 80], [[0, 30, 40, 50], [10, 0, 30, 80]])
+    assert (pictures == 0).all(3).sum((1, 2)).tolist() == [40 * 20, 20 * 80]
 
 
 def test_a_local_resnet_computes_what_pytorch_does_on_rgb(tmp_path):

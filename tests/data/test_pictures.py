@@ -1,3 +1,4 @@
+import contextlib
 import pickle
 import threading
 
@@ -18,18 +19,24 @@ def numbers(pictures):
     return [round(picture.mean() / STEP) for picture in pictures]
 
 
-def write_clip(path, codec="libx264", count=40, rotation=0):
+def write_clip(path, codec="libx264", count=40, rotation=0, open_gop=False, ticks=None):
     with av.open(str(path), "w") as file:
         stream = file.add_stream(codec, 12, width=64, height=48)
         stream.codec_context.gop_size, stream.codec_context.max_b_frames = 8, 2
         if codec == "libx264":
-            stream.options = {"sc_threshold": "0", "b_strategy": "0"}
+            stream.codec_context.options = {
+                "sc_threshold": "0",
+                "b_strategy": "0",
+                "x264-params": f"open-gop={open_gop:d}",
+            }
         if rotation:
             stream.set_display_rotation(rotation)
         for index in range(count):
             picture = np.full((48, 64, 3), STEP * index, np.uint8)
             picture[:16, :16, 0] = 255 if rotation else STEP * index
-            file.mux(stream.encode(av.VideoFrame.from_ndarray(picture, "rgb24")))
+            frame = av.VideoFrame.from_ndarray(picture, "rgb24")
+            frame.pts = index if ticks is None else ticks[index]
+            file.mux(stream.encode(frame))
         file.mux(stream.encode())
     return path
 
@@ -129,3 +136,24 @@ def test_reduced_decoding_is_upright_and_close_to_resizing(tmp_path):
     image.save(tmp_path / "a.jpg", exif=exif, quality=95)
     expected = np.asarray(image.rotate(-90, expand=True).resize((70, 150)), int)
     assert np.abs(decode(tmp_path / "a.jpg", (70, 150)) - expected).mean() < 2
+
+
+@pytest.mark.parametrize("name", ["cut.mp4", "cut.mkv", "cut.ts"])
+@pytest.mark.parametrize("open_gop", [False, True])
+@pytest.mark.parametrize("start", [3, 6, 7, 8])
+def test_a_video_cut_without_encoding_gives_the_frames_that_a_player_shows(tmp_path, name, open_gop, start):
+    whole = write_clip(tmp_path / "whole.ts", open_gop=open_gop)
+    with av.open(str(whole)) as source, av.open(str(tmp_path / name), "w") as cut:
+        stream = cut.add_stream_from_template(source.streams.video[0])
+        for packet in [packet for packet in source.demux() if packet.size][start:]:
+            packet.stream = stream
+            cut.mux(packet)
+    shown = []
+    with av.open(str(tmp_path / name)) as file:
+        for packet in file.demux():
+            with contextlib.suppress(av.InvalidDataError):
+                shown += numbers(picture.to_ndarray(format="rgb24") for picture in packet.decode())
+    video = VideoFile.open(tmp_path / name, 1)
+    assert video.last_frame == len(shown) > 20
+    assert numbers(video.read(range(1, len(shown) + 1))) == shown
+    assert numbers(video.read([len(shown) - 3])) == [shown[-4]]

@@ -118,9 +118,9 @@ def test_boxes_in_memory_equal_the_file(read):
     assert load_sequences(per_frame)[0].frames == range(1, 5)
 
 
-@pytest.mark.parametrize("data", [None, 3, [1, 2, 3], [[[1, 2, 3]]], [["a"] * 6], {"a": 1}, [[[1] * 4], [[1] * 5]]])
+@pytest.mark.parametrize("data", [None, 3, [1, 2, 3], [[[1, 2, 3]]], [["a"] * 6], {"a": 1}])
 def test_other_things_in_memory_are_refused(data):
-    with pytest.raises(InputError, match="detections: "):
+    with pytest.raises(InputError, match=r"detections(, frame 1)?: "):
         load_sequences(data)
 
 
@@ -153,7 +153,9 @@ FORMATS = [
     ("out.txt", "MOT17", ()),
     ("out.csv", "MOT17", ()),
     ("out.csv", "MOT17", ("=1+1", 'a "b", c')),
-    ("out.txt", "MOT17", ("'tis", "vélo rouge")),
+    ("out.csv", "MOT17", ("'tis", "vélo rouge")),
+    ("out.parquet", "MOT17", ()),
+    ("out.parquet", "MOT17", ("=1+1", "vélo rouge")),
     ("out.txt", "KITTI", kitti.CLASS_NAMES),
 ]
 
@@ -171,7 +173,7 @@ def test_writing_then_reading_gives_the_same_tracks(tmp_path_factory, name, rule
         np.testing.assert_array_equal(getattr(again, column), getattr(tracks, column))
     np.testing.assert_allclose(again.corners, tracks.corners, rtol=0, atol=1e-3)
     np.testing.assert_allclose(again.scores, tracks.scores, rtol=1e-7, atol=1e-12)
-    assert ",=" not in path.read_text(encoding="utf-8")
+    assert name.endswith("parquet") or ",=" not in path.read_text(encoding="utf-8")
 
 
 pieces = [

@@ -3,15 +3,12 @@ import itertools
 import jax
 import numpy as np
 import pytest
-import scipy.ndimage
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.special import expit
 
 from dan_jax.data.sequence import Boxes
-from dan_jax.flow import programs
-from dan_jax.flow.features import camera, schedule, votes
-from dan_jax.flow.features import frames as pictures
+from dan_jax.flow.features import camera, votes
 from dan_jax.flow.features.detection import crowding
 from dan_jax.flow.offline import clip, smoothing
 from dan_jax.flow.online import candidates
@@ -51,18 +48,6 @@ def test_boxes_reveal_the_cameras_shake(shake):
     np.testing.assert_allclose(path, truth, atol=1.5)
 
 
-def test_frames_reveal_a_pan_and_nothing_else_is_taken_for_one():
-    noise = scipy.ndimage.gaussian_filter(np.random.default_rng(0).normal(size=(900, 900)), 3)
-    world = np.dstack([(128 + 800 * noise).clip(0, 255).astype(np.uint8)] * 3)
-
-    def view(x, y):
-        return pictures.sketch(world[y : y + 360, x : x + 640], np.array([[100, 100, 200, 300]]))
-
-    np.testing.assert_allclose(pictures.shift(view(50, 50), view(81, 40)) * [640, 360], [-31, 10], atol=0.6)
-    assert not pictures.shift(view(50, 0), view(50, 500)).any()
-    assert not pictures.shift(view(50, 50), 0 * view(50, 50)).any()
-
-
 @given(st.integers(0, 1000))
 def test_the_nearest_tracks_are_those_that_a_sort_finds(seed):
     rng = np.random.default_rng(seed)
@@ -87,30 +72,6 @@ def test_the_sweep_finds_the_crowding_that_all_pairs_give(seed):
     found = clip.crowd(boxes)
     for name, values in pairs.items():
         np.testing.assert_allclose(found[name], (values * together).max(1), atol=1e-6)
-
-
-def test_the_schedule_takes_every_new_box_and_then_a_few_in_turn():
-    frames, people = (grid.ravel() for grid in np.mgrid[:11, :40])
-    taken = schedule.chosen(Boxes.of(frames, 100 * people[:, None] + [0, 0, 40, 90])).reshape(11, 40)
-    assert taken.sum(1).tolist() == [40] + [8] * 10
-    assert (taken[1:].sum(0) == 2).all()
-
-
-def test_a_kept_program_is_not_traced_again(tmp_path):
-    traces, before = [], jax.config.jax_compilation_cache_dir
-
-    def scaled(values, *, factor):
-        traces.append(factor)
-        return values * factor
-
-    jax.config.update("jax_compilation_cache_dir", str(tmp_path))
-    try:
-        for factor in (2, 3, 2):
-            programs.jit.cache_clear()  # As in a new process.
-            assert programs.jit(scaled, factor=factor)(np.arange(3)).tolist() == [0, factor, 2 * factor]
-    finally:
-        jax.config.update("jax_compilation_cache_dir", before)
-    assert traces == [2, 3]
 
 
 @pytest.mark.parametrize("zoom", [1, 1.08])

@@ -15,6 +15,7 @@ from dan_jax.data.simulation.street import write_scene
 from dan_jax.evaluation.scoring import score
 from dan_jax.flow.networks import Weights
 from dan_jax.flow.offline import tracker as offline_tracker
+from dan_jax.flow.pictures.view import View
 from dan_jax.tracking.sequences import track_sequences
 from sort_jax.boxes import iou
 
@@ -125,7 +126,7 @@ def test_appearance_tells_apart_two_who_meet_out_of_sight_and_turn_back(online):
         return len(set(zip(tracks.ids, tracks.visibility, strict=True)))
 
     assert pairs(None) > 2
-    assert pairs(lambda part: (embeddings, np.zeros((len(set(part.frames)), 2)))) == 2
+    assert pairs(lambda part: View.blind(0, len(set(part.frames)))._replace(embeddings=embeddings)) == 2
 
 
 @pytest.mark.parametrize("online", [False, True])

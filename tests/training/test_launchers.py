@@ -16,7 +16,8 @@ STAND_INS = {
     "python3": """exec "$REAL_PYTHON" -S -c "$RECORD" "$@" """,
     "sbatch": """for word; do case $word in --wrap=*) sh -c "${word#--wrap=}";; esac; done""",
     "srun": """while [ "${1#--}" != "$1" ]; do shift; done; exec "$@" """,
-    "gcloud": """cd; for word; do case $word in --command=*.main*) sh -c "${word#*=}";; esac; done""",
+    "gcloud": """cd; for word; do case $word in --command=*.main*)
+        for _ in ${ATTEMPTS:-1}; do sh -c "${word#*=}"; done;; esac; done""",
 }
 RECORD = "import json, os, sys; os.write(1, (json.dumps(sys.argv[1:]) + '\\n').encode())"
 
@@ -88,3 +89,16 @@ time.sleep(30)
 """
     result = launch("local.sh", "1", "1", "--workdir=a", RECORD=script)
     assert (result.returncode, result.stdout) == (143, "saved")
+
+
+@pytest.mark.parametrize(
+    ("name", "platforms"), [("gpus.sh", "cuda,cpu"), ("slurm.sh", "cuda,cpu"), ("tpu.sh", "tpu,cpu")]
+)
+def test_an_accelerator_is_asked_for_by_name(launch, name, platforms):
+    script = "import os; print(os.environ['JAX_PLATFORMS'])"
+    assert launch(name, *LAUNCHES[name], "--workdir=a", RECORD=script).stdout.split() == [platforms]
+
+
+def test_a_command_that_gcloud_repeats_starts_no_second_run(launch):
+    result = launch("tpu.sh", *LAUNCHES["tpu.sh"], "--workdir=a", RECORD="print('started')", ATTEMPTS="1 2")
+    assert result.stdout.split() == ["started"]

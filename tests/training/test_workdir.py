@@ -16,6 +16,7 @@ def used(tmp_path):
     folder = epath.Path(tmp_path, "run")
     with claimed(folder, toy.config(), "data"):
         (folder / "checkpoints").mkdir()
+        (folder / "checkpoints/1").touch()
     return folder
 
 

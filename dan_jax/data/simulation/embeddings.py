@@ -30,7 +30,7 @@ def embedded(scene: Scene, rng: np.random.Generator, width: int) -> Scene:
     shares = (shares * rng.choice([0, rng.uniform(0.3, 1)], p=[0.15, 0.85]))[:, None]
     vectors[rows] += shares * (looks[boxes.ids[others]] - vectors[rows])
 
-    trouble = log_uniform(rng, 0.03, 1.3)
+    trouble = log_uniform(rng, 0.03, 1.3) * (rng.random() > (0.03 if individuality else 0.4))
     for seconds in (log_uniform(rng, 0.1, 0.6), log_uniform(rng, 0.7, 5)):  # Poses change, and then the light.
         parts = rng.integers(3, 17)
         space = (

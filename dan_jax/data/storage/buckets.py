@@ -65,11 +65,12 @@ def _copy(source: epath.Path, target: epath.Path) -> None:
         file.copy(place, overwrite=True)
 
     with concurrent.futures.ThreadPoolExecutor(16) as pool:
-        list(pool.map(copy, _files(source)))
+        list(pool.map(copy, files(source)))
 
 
-def _files(folder: epath.Path) -> Iterator[epath.Path]:
-    """epath's own `walk` loses the gs:// prefix."""
-    for path in folder.iterdir():
-        if path != folder:  # A bucket lists a folder's placeholder among its contents.
-            yield from _files(path) if path.is_dir() else [path]
+def files(folder: epath.Path) -> Iterator[epath.Path]:
+    """Every file under a folder, if there is one. epath's own `walk` loses the gs:// prefix."""
+    for path in folder.iterdir() if folder.is_dir() else ():
+        # A bucket lists a folder's marker object among its contents, with no name or with the folder's.
+        if path != folder and (path.name != folder.name or path.exists()):
+            yield from files(path) if path.is_dir() else [path]

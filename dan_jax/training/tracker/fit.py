@@ -18,6 +18,7 @@ from dan_jax.tracking import flow_sequences
 from dan_jax.tracking.methods import Options
 from dan_jax.training.tracker import task
 from dan_jax.training.tracker.labelling import label_classes, labelled, renamed
+from sort_jax.runtime.numerics import usual_numerics
 
 PLAN = ConfigDict({"scenes": (50,), "steps": (1200,), "loss": "logistic"})
 MODES = ("online", "offline")
@@ -36,6 +37,7 @@ class _Parts(NamedTuple):
     reported: Sequence
 
 
+@usual_numerics()
 def fit(
     sequences: list[Sequence], output: str | os.PathLike[str], checkpoint: str | os.PathLike[str] | None = None
 ) -> dict[str, Scores]:
