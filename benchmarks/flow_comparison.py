@@ -12,6 +12,7 @@ from dan_jax.config_files import load_config
 from dan_jax.data.formats import kitti
 from dan_jax.data.load import load_sequences
 from dan_jax.report.tables import text_table
+from dan_jax.training.flow.cross_validation import BOX_ROWS, IMAGE_ROWS, cross_validate
 
 COLUMNS = ("MOTA", "Recall", "Precision", "MTR", "IDSW", "Frag", "HOTA")
 TABLES = {  # Title, config, folders, and whether to use frames.
@@ -27,9 +28,6 @@ def cars(sequence):
 
 
 def main():
-    # JAX loads only now, so that it finds the compile cache, through which folds share their code.
-    from dan_jax.training.flow.cross_validation import BOX_ROWS, IMAGE_ROWS, cross_validate
-
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data_dir", type=pathlib.Path, required=True)
     parser.add_argument("--tables", nargs="+", choices=TABLES, default=TABLES)

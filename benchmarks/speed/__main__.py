@@ -15,6 +15,7 @@ from typing import NamedTuple
 from benchmarks.scenes import crowd, real
 from benchmarks.speed import boxes, commands, dan, pictures
 from benchmarks.speed.timing import measure
+from dan_jax.data.formats import suffixes
 from dan_jax.report.tables import text_table
 
 CROWDS, LENGTHS = (5, 50, 200, 1000), (100, 1000, 10_000, 100_000)
@@ -106,6 +107,19 @@ def cli(root):
     yield Race("One short file, new process", sides | {"import jax*": partial(commands.python, "-c", "import jax")})
 
 
+def answers(root):
+    for size in (10, 100):
+        ways = {
+            "online*": partial(boxes.track, online=True),
+            "a delay of 1 s": partial(boxes.track, delay=1.0),
+            "online, 512 numbers a box": partial(boxes.with_embeddings, online=True),
+            "offline, 512 numbers a box": boxes.with_embeddings,
+            "count": boxes.count,
+        }
+        ways |= {f"write and read {suffix}": partial(boxes.round_trip, suffix=suffix) for suffix in suffixes.WRITTEN}
+        yield Race(f"From tracks to answers, {size} boxes", on(partial(crowd, size, 300), ways))
+
+
 def fit(root):
     flags = "--mode=fit", f"--data_dir={root}/dancetrack/train", "--output=SCRATCH/weights.safetensors"
     yield Race("Fitting to dancetrack/train, new process", {"ours": partial(commands.command, *flags)})
@@ -137,7 +151,9 @@ def papers(root):
 
 
 def main():
-    parts = {part.__name__: part for part in (sort, default, lengths, cameras, video, cli, fit, scoring, papers)}
+    parts = {
+        part.__name__: part for part in (sort, default, lengths, cameras, video, cli, answers, fit, scoring, papers)
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data_dir", type=pathlib.Path, required=True)
     parser.add_argument("--parts", nargs="+", choices=parts, default=parts)

@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import tempfile
 
 import numpy as np
 
@@ -9,6 +10,7 @@ import dan_jax
 import sort_jax
 from benchmarks.speed.timing import Work, once
 from dan_jax.data.load import load_sequences
+from dan_jax.data.results import load_results, write_tracks
 
 CAMERAS = 64
 
@@ -44,6 +46,30 @@ def track(scenes, **options):
     sequences = [load_sequences(scene)[0].replace(name=str(index)) for index, scene in enumerate(scenes())]
     frames = sum(len(sequence.frames) for sequence in sequences)
     return once(lambda: dan_jax.track(sequences, **options), frames)
+
+
+def with_embeddings(scenes, **options):
+    (scene,), rng = scenes(), np.random.default_rng(0)
+    vectors = [rng.normal(size=(len(table), 512)).astype(np.float32) for table in scene]
+    return once(lambda: dan_jax.track(scene, embeddings=vectors, **options), len(scene))
+
+
+def count(scenes):
+    (scene,) = scenes()
+    tracks = dan_jax.track(scene)
+    shapes = {"lines": {"gate": (0, 200, 9999, 200)}, "zones": {"bay": (0, 0, 300, 0, 300, 300)}}
+    return once(lambda: dan_jax.count(tracks, **shapes), len(scene))
+
+
+def round_trip(scenes, suffix):
+    (scene,), scratch = scenes(), tempfile.TemporaryDirectory()
+    tracks, (sequence,) = dan_jax.track(scene), load_sequences(scene)
+
+    def run():
+        write_tracks(f"{scratch.name}/tracks{suffix}", tracks, sequence)
+        load_results(f"{scratch.name}/tracks{suffix}", [sequence])
+
+    return once(run, len(scene))
 
 
 def cameras(scenes, together):

@@ -16,7 +16,9 @@ def python(*arguments):
 
     def run():
         command = [sys.executable, *(argument.replace("SCRATCH", scratch.name) for argument in arguments)]
-        subprocess.run(command, check=True, capture_output=True, env=os.environ | {"XDG_CACHE_HOME": scratch.name})
+        subprocess.run(
+            command, check=True, capture_output=True, env=os.environ | {"JAX_COMPILATION_CACHE_DIR": scratch.name}
+        )
 
     return once(run)
 

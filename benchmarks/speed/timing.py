@@ -60,7 +60,7 @@ def _figures(units, first, runs):
 
 
 def _start(prepare):
-    os.environ.pop("JAX_COMPILATION_CACHE_DIR", None)
+    os.environ["DAN_JAX_COMPILE_AHEAD"] = "0"  # Its helper would take a core from the other sides.
     _prepared.append(prepare())
     return _prepared[0].units, _run().seconds.sum()
 

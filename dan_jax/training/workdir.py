@@ -77,6 +77,8 @@ def _upgraded(run: Tree) -> Tree:
         if "kitti/training" in config["data"]["train_folders"]:  # KITTI's val list is now read from its file.
             others = [name for name in config["data"]["train_without"] if not name.isdigit()]
             config["data"]["train_without"] = others or [""]
+    if config.get("experiment") == "flow":
+        config["model"]["alfd"] = False
     return run | {"format_version": FORMAT_VERSION}
 
 

@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from skimage.transform import SimilarityTransform, warp
 
+import dan_jax
 from dan_jax.data.sequence import Boxes
 from dan_jax.flow.features import adaptation
 from dan_jax.flow.features.adaptation import Adaptation
@@ -27,7 +28,7 @@ def step(*pictures):
     sketches = (
         registration.sketch(np.dstack([each.clip(0, 255).astype(np.uint8)] * 3), np.zeros((0, 4))) for each in pictures
     )
-    return registration.step(*sketches, SIZE)
+    return registration.step(*sketches, SIZE)[0]
 
 
 @pytest.mark.parametrize(("zoom", "roll", "shift"), [(1, 0, (31, -10)), (1.03, 0, (-12, -6)), (0.99, 0.02, (5, -4))])
@@ -47,6 +48,28 @@ def test_another_scene_is_a_cut_and_a_blank_or_still_one_is_nothing():
     assert step(landscape(0), landscape(0) + np.random.default_rng(0).normal(0, 2, SIZE[::-1])) == still
 
 
+def ids_with(pictures, places, seeing):
+    """Of one small object. Its embeddings are unknown, so only the camera's motion can help."""
+    tracker, found = dan_jax.Tracker(), set()
+    for picture, (x, y) in zip(pictures, places, strict=True):
+        extras = {"image": picture.clip(0, 255).astype(np.uint8), "embeddings": np.zeros((1, 64))} if seeing else {}
+        found |= set(tracker.update([[x, y, x + 12, y + 24, 0.9]], **extras).ids)
+    return found - {-1}
+
+
+def test_frames_carry_a_track_through_jolts():
+    world = landscape(0)
+    offsets = np.repeat([0, 60, -10, 55, 0], 8)
+    arguments = [np.roll(world, offset, 1) for offset in offsets], [(300 + offset, 200) for offset in offsets]
+    assert len(ids_with(*arguments, seeing=False)) > 1
+    assert ids_with(*arguments, seeing=True) == {1}
+
+
+def test_a_cut_ends_a_track_even_where_the_next_shot_has_a_box_in_its_place():
+    pictures = [landscape(0)] * 15 + [landscape(1)] * 15
+    assert ids_with(pictures, [(300, 200)] * 30, seeing=True) == {1, 2}
+
+
 @given(st.integers(0, 1000))
 def test_a_path_steadies_what_the_camera_moved(seed):
     rng = np.random.default_rng(seed)
@@ -57,7 +80,7 @@ def test_a_path_steadies_what_the_camera_moved(seed):
         change = 1 + each["growth"] + 1j * each["roll"]
         place, size = place * change + complex(*each["shift"]), size * abs(change)
         boxes.append([place.real, place.imag, size, size])
-    path, frames = Path.of(steps, np.array([500, 300]), rate=1e6), np.arange(6)
+    path, frames = Path.of(steps), np.arange(6)
     steadied = path.steadied(np.transpose(boxes), frames)
     np.testing.assert_allclose(steadied.T, [[300, 200, 50, 50]] * 6, atol=0.01)
     np.testing.assert_allclose(path.shown(steadied, frames).T, boxes, atol=1e-6)

@@ -11,7 +11,6 @@ from sort_jax.arrays import Array
 
 _LOOSENESS = np.array([36, 9, 4], np.float32)  # Of each pass of the fit, from wide to narrow.
 _SLOW_ZOOM = 0.01  # For each frame. The filters follow a slower one by themselves.
-_LEAK = 1.0  # Seconds in which a path forgets zoom and roll, which a moving camera piles up without end.
 
 # What pictures show of the motion into a frame. As a complex number, each point z goes to
 # z + (growth + i roll) z + shift. Zeros stand for a still camera.
@@ -42,21 +41,13 @@ class Path(NamedTuple):
     factor: np.ndarray | None = None  # None for 1 throughout.
 
     @classmethod
-    def of(cls, steps: np.ndarray, centre: np.ndarray, rate: float) -> "Path":
-        """From a `STEP` for every frame, in pictures with this `centre`."""
-        changes = 1 + steps["growth"].astype(float) + 1j * steps["roll"]
-        if (changes == 1).all():
-            return cls(steps["shift"].cumsum(0, dtype=float).T)
-        middle = complex(*centre)
-        places = []
-        factor, shift = 1 + 0j, 0j
-        for change, (x, y) in zip(changes.tolist(), steps["shift"].tolist(), strict=True):
-            leak = (change * factor) ** (-1 / max(_LEAK * rate, 1))
-            factor *= change * leak
-            shift = middle + leak * (change * shift + complex(x, y) - middle)
-            places.append((factor, shift))
-        factors, shifts = np.array(places).T
-        return cls(np.stack([shifts.real, shifts.imag]), factors)
+    def of(cls, steps: np.ndarray) -> "Path":
+        """From a `STEP` for every frame."""
+        shifts = steps["shift"].T.astype(float)
+        factor = np.cumprod(1 + steps["growth"].astype(float) + 1j * steps["roll"])
+        if (factor == 1).all():
+            return cls(shifts.cumsum(1))
+        return cls(_turned(_turned(shifts, 1 / factor).cumsum(1), factor), factor)
 
     def steadied(self, boxes: Float[np.ndarray, "4 n"], frames: np.ndarray) -> np.ndarray:
         """Centres and sizes with the camera's motion taken out."""

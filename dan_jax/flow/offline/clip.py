@@ -68,7 +68,7 @@ class Clip:
             ranges=ranges,
             embeddings=view.embeddings,
             adaptation=state.appearance.adaptation if state.appearance else None,
-            camera=Path.of(steps, np.mean(extent, 0), rate),
+            camera=Path.of(steps),
             shots=steps["cut"].cumsum().astype(int),
         )
 

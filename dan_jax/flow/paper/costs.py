@@ -13,8 +13,10 @@ from dan_jax.data.overlaps import overlapping
 from dan_jax.data.sequence import Boxes
 from dan_jax.data.storage.archive import Tree
 from dan_jax.flow.graph import Flow, candidate_pairs
+from dan_jax.flow.paper import alfd
 from sort_jax.arrays import Array
 from sort_jax.boxes import area, intersection, iou, to_centres
+from sort_jax.runtime.numerics import usual_promotion
 
 LINK_FEATURES = ("iou", "skipped", "source_score", "target_score", *"xywh", *(f"|{side}|" for side in "xywh"))
 _SKIPPED_UNIT = 4  # Frames. It keeps that feature on the scale of the others.
@@ -46,7 +48,7 @@ class Gate:
 
 
 class Features(NamedTuple):
-    link: Float[Array, "links features"]  # LINK_FEATURES, both boxes' cover, then DAN's affinity if it is used.
+    link: Float[Array, "links features"]  # LINK_FEATURES, both boxes' cover, then DAN's affinity and ALFD if used.
     node: Float[Array, "nodes features"]  # The score, then DAN's features if they are used.
 
 
@@ -77,6 +79,7 @@ class Costs(nn.Module):
     cover: bool = False  # Tell the link cost how much of each box a stronger one covers. Not in the paper.
     appearance: bool = False  # Add a network on DAN's features to the det cost: the paper's "Au".
     affinity: bool = False  # Give DAN's affinity to the link cost.
+    alfd: bool = False  # Add a network on the paper's motion feature to the link cost.
 
     @nn.compact
     def __call__(self, features: Features) -> Flow:
@@ -88,9 +91,14 @@ class Costs(nn.Module):
         if self.appearance:
             det += _output("appearance", nn.relu(nn.Dense(16, name="patch")(features.node[:, 1:])))
         enter, leave = (jnp.full_like(det, self.param(name, nn.initializers.ones, ())) for name in ("in", "out"))
-        return Flow(_output("link", link), det, enter, leave)
+        link = _output("link", link)
+        if self.alfd:
+            # A descriptor sums to 1 at most, over many bins.
+            link += _output("alfd", nn.relu(nn.Dense(32, name="motion")(8 * features.link[:, -alfd.WIDTH :])))
+        return Flow(link, det, enter, leave)
 
     @nn.nowrap
+    @usual_promotion()
     def costs(self, variables: Tree, features: Features) -> Flow:
         return Flow(*self.apply(variables, features))
 

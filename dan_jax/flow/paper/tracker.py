@@ -15,9 +15,12 @@ from dan_jax.data.sequence import Boxes, Sequence
 from dan_jax.data.storage import archive
 from dan_jax.errors import InputError
 from dan_jax.flow.graph import Flow
+from dan_jax.flow.paper import alfd
+from dan_jax.flow.paper.alfd import Trajectories
 from dan_jax.flow.paper.costs import Costs, Features, Gate, box_features
 from dan_jax.flow.paper.windows import Arrival, slide
 from dan_jax.flow.solver import solve
+from sort_jax.runtime.programs import program
 
 if TYPE_CHECKING:
     from dan_jax.affinity.embedder import Embedder
@@ -37,7 +40,11 @@ class Candidates(NamedTuple):
 
 
 def candidates(
-    boxes: Boxes, gate: Gate, embedder: "Embedder | None" = None, embeddings: np.ndarray | None = None
+    boxes: Boxes,
+    gate: Gate,
+    embedder: "Embedder | None" = None,
+    embeddings: np.ndarray | None = None,
+    points: Trajectories | None = None,
 ) -> Candidates:
     """`embeddings` holds the features that `embedder` gave each box."""
     sources, targets = gate.pairs(boxes)
@@ -48,6 +55,8 @@ def candidates(
         # Both are brought to the scale of the box features. DAN's logit for "unmatched" is 10.
         link = np.column_stack([link, np.concatenate(logits) / 10 - 1]).astype(np.float32)
         node = np.column_stack([node, embeddings]).astype(np.float32)
+    if points is not None:
+        link = np.hstack([link, points.describe(boxes, sources, targets)])
     return Candidates(sources, targets, Features(link, node))
 
 
@@ -62,7 +71,7 @@ class NetworkFlow:
     embedder: "Embedder | None" = None  # For the image terms.
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        model = {name: getattr(self.model, name) for name in ("hidden", "cover", "appearance", "affinity")}
+        model = {name: getattr(self.model, name) for name in ("hidden", "cover", "appearance", "affinity", "alfd")}
         archive.save(path, _KIND, self.variables, {"model": model, "gate": vars(self.gate), "window": self.window})
 
     @classmethod
@@ -75,8 +84,10 @@ class NetworkFlow:
     def costs(self, features: Features) -> Flow:
         if (self.model.appearance or self.model.affinity) and features.node.shape[1] == 1:
             raise InputError("these costs have image terms; give them a sequence with frames, and an embedder")
+        if self.model.alfd and features.link.shape[1] < alfd.WIDTH:
+            raise InputError("these costs use ALFD, which is taken from a whole video; track a sequence with frames")
         links, nodes = map(len, features)
-        network = functools.partial(_apply, self.model, self.variables)
+        network = functools.partial(program(_apply, model=self.model), self.variables)
         link, *node_costs = in_batches(network, _CHUNK_ROWS, *features)
         return Flow(link[:links], *(part[:nodes] for part in node_costs))
 
@@ -92,12 +103,13 @@ class NetworkFlow:
         embeddings = None
         if self.embedder is not None and sequence.images is not None:
             embeddings = self.embedder.embed_sequence(sequence, boxes)
+        points = Trajectories.of(sequence, boxes) if self.model.alfd else None
         if mode == "whole":
-            return self.link(boxes, candidates(boxes, self.gate, self.embedder, embeddings))
+            return self.link(boxes, candidates(boxes, self.gate, self.embedder, embeddings, points))
         starts = np.unique(boxes.frames, return_index=True)[1][::_BLOCK_FRAMES]
         blocks = (slice(*bounds) for bounds in itertools.pairwise([*starts, len(boxes)]))
         parts = ((boxes[rows], None if embeddings is None else embeddings[rows]) for rows in blocks)
-        ids = np.concatenate([np.zeros(0, int), *self.stream(parts, online=mode == "online")])
+        ids = np.concatenate([np.zeros(0, int), *self.stream(parts, mode == "online", points)])
         return boxes.replace(ids=ids)[ids > 0]
 
     def link(self, boxes: Boxes, graph: Candidates) -> Boxes:
@@ -105,14 +117,18 @@ class NetworkFlow:
         ids = solve(graph.sources, graph.targets, *self.costs(graph.features)) + 1
         return boxes.replace(ids=ids)[ids > 0]
 
-    def stream(self, blocks: Iterable[tuple[Boxes, np.ndarray | None]], online: bool = True) -> Iterator[np.ndarray]:
+    def stream(
+        self, blocks: Iterable[tuple[Boxes, np.ndarray | None]], online: bool = True, points: Trajectories | None = None
+    ) -> Iterator[np.ndarray]:
         """Yields the ids (-1 for none) of each frame that has boxes, in flat memory.
 
         A block holds the valid detections of one or more whole frames, with DAN's features or None.
         """
-        return slide(self._arrivals(blocks), self.window, 0 if online else self.window // 2)
+        return slide(self._arrivals(blocks, points), self.window, 0 if online else self.window // 2)
 
-    def _arrivals(self, blocks: Iterable[tuple[Boxes, np.ndarray | None]]) -> Iterator[Arrival]:
+    def _arrivals(
+        self, blocks: Iterable[tuple[Boxes, np.ndarray | None]], points: Trajectories | None
+    ) -> Iterator[Arrival]:
         boxes, embeddings, offset = Boxes.of([], []), None, 0
         for block, block_embeddings in blocks:
             if not len(block):
@@ -124,7 +140,7 @@ class NetworkFlow:
             embeddings = (
                 block_embeddings if embeddings is None else np.concatenate([embeddings[stale:], block_embeddings])
             )
-            sources, targets, features = candidates(boxes, self.gate, self.embedder, embeddings)
+            sources, targets, features = candidates(boxes, self.gate, self.embedder, embeddings, points)
             link, *node_costs = self.costs(features)
             order = np.argsort(targets, kind="stable")
             sources, targets, link = sources[order], targets[order], link[order]
@@ -135,6 +151,5 @@ class NetworkFlow:
                     yield Arrival(frame, sources[into] + offset, targets[into] + offset, costs)
 
 
-@functools.partial(jax.jit, static_argnums=0)
-def _apply(model: Costs, variables: archive.Tree, link: jax.Array, node: jax.Array) -> Flow:
+def _apply(variables: archive.Tree, link: jax.Array, node: jax.Array, *, model: Costs) -> Flow:
     return model.costs(variables, Features(link, node))

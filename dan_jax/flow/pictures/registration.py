@@ -1,6 +1,7 @@
 """The camera's motion between two frames: tiles of the background are matched, and a similarity is fitted."""
 
 import warnings
+from typing import NamedTuple
 
 import numpy as np
 import scipy.fft
@@ -19,7 +20,35 @@ _LEAST_CORRELATION = 0.4  # Below it, two tiles show different things.
 _LEAST_TILES = 5  # That must agree on a motion,
 _TOLERANCE = 1.0  # to within so many of a sketch's pixels.
 _LEAST_TEXTURE = 1.0  # Grey levels.
+_JOLT = 0.3  # Seconds. Motion that lasts longer counts as steady.
+_ONE_MOTION = (0.75, 0.9)  # The shares of agreeing tiles between which a motion comes to be believed.
 _SAME_SHOT = 0.35  # The correlation of two sketches' broad shapes, below which there may have been a cut.
+
+
+class Camera(NamedTuple):
+    """Gives only the jolts in a camera's motion, and only while one motion explains the whole picture.
+
+    Tracks follow steady motion by themselves, and from a moving car near things and far ones disagree.
+    Passing every step on cost 3 to 4 HOTA on KITTI's train part.
+    """
+
+    sketch: np.ndarray = np.zeros(0, np.float32)
+    usual: np.ndarray = np.zeros(STEP.itemsize // 4, np.float32)  # Running means: of the steps,
+    agreement: np.ndarray = np.zeros(2)  # and of the share of tiles that agreed, with its weight.
+
+    def seeing(self, image: np.ndarray, corners: np.ndarray, seconds: float) -> tuple["Camera", np.ndarray]:
+        """The state after a frame with objects at `corners`, and one `STEP`."""
+        later = sketch(image, corners)
+        if not len(self.sketch):
+            return Camera(later), np.zeros(1, STEP)
+        found, share = step(self.sketch, later, image.shape[1::-1])
+        if found["cut"]:
+            return Camera(later), found[None]
+        agreement = 0.8 * self.agreement + (share, 1)
+        jolt = (found[None].view(np.float32) - self.usual) * np.float32(share > 0)
+        usual = self.usual + jolt * np.float32(seconds / (seconds + _JOLT))
+        trust = np.interp(agreement[0] / agreement[1], _ONE_MOTION, (0, 1))
+        return Camera(later, usual, agreement), (jolt * np.float32(trust)).view(STEP)
 
 
 def sketch(image: np.ndarray, corners: np.ndarray) -> np.ndarray:
@@ -34,8 +63,8 @@ def sketch(image: np.ndarray, corners: np.ndarray) -> np.ndarray:
     return np.stack([small, detail])
 
 
-def step(before: np.ndarray, after: np.ndarray, size: tuple[int, int]) -> np.ndarray:
-    """The `STEP` between two sketches of pictures of this (width, height). What is unclear is left at zero."""
+def step(before: np.ndarray, after: np.ndarray, size: tuple[int, int]) -> tuple[np.ndarray, float]:
+    """The `STEP` between two sketches of pictures of this (width, height), and the share of tiles that agree."""
     found = np.zeros((), STEP)
     (grey, detail), (later_grey, later_detail) = before, after
     [rough], _ = _shifts(detail[None, ::2, ::2], later_detail[None, ::2, ::2])
@@ -45,7 +74,7 @@ def step(before: np.ndarray, after: np.ndarray, size: tuple[int, int]) -> np.nda
     clear = correlations > _LEAST_CORRELATION
     if clear.sum() < _LEAST_TILES:
         found["cut"] = clear.sum() < 2 and _unlike(grey, later_grey)
-        return found
+        return found, 0
 
     scale = np.divide(size, (_WIDTH, _HEIGHT))
     sources, targets = ((corner[clear, ::-1] + _TILE / 2) * scale for corner in (_TILES, places + shifts))
@@ -60,14 +89,14 @@ def step(before: np.ndarray, after: np.ndarray, size: tuple[int, int]) -> np.nda
             rng=0,
         )
     if fit is None or agreeing.sum() < _LEAST_TILES:
-        return found
+        return found, 0
     sources, targets = sources[agreeing], targets[agreeing]
     # A motion is believed as far as it stands out from what it leaves unexplained.
     error = np.mean(fit.residuals(sources, targets) ** 2) / len(sources) + (0.02 * scale.max()) ** 2
     trust = max(1 - 4 * error / (np.square(targets - sources).sum(1).mean() + 1e-12), 0)
     (along, _, x), (across, _, y), _ = fit.params
     found[()] = (trust * x, trust * y), trust * (along - 1), trust * across, 0
-    return found
+    return found, agreeing.mean()
 
 
 def _tiles(picture: np.ndarray, corners: np.ndarray) -> np.ndarray:

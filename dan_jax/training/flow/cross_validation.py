@@ -26,6 +26,7 @@ BOX_ROWS: dict[str, Changes] = {
 }
 IMAGE_ROWS: dict[str, Changes] = {
     "MLP 2": {},
+    "MLP 2 + ALFD": {"model.alfd": True},
     "MLP 2 + Au": {"model.appearance": True},
     "MLP 2 + affinity": {"model.affinity": True},
     "MLP 2 + Au + affinity": {"model.appearance": True, "model.affinity": True},
@@ -49,7 +50,10 @@ def cross_validate(
     folds = folds_by_video(sequences, count)
     configs = {label: _changed(config, changes) for label, changes in rows.items()}
     embedder = experiment.load_embedder(max(configs.values(), key=experiment.uses_images), sequences)
-    labelled = [Labelled.of(sequence, Gate(**config.gate), embedder) for sequence in progress(sequences, "Graphs")]
+    alfd = any(row.model.alfd for row in configs.values())
+    labelled = [
+        Labelled.of(sequence, Gate(**config.gate), embedder, alfd) for sequence in progress(sequences, "Graphs")
+    ]
     errors = [experiment.grid_errors(config, each) for each in labelled]
 
     tracks: dict[str, dict[int, Boxes]] = {label: {} for label in (HAND_MADE, *rows)}

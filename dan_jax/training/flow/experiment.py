@@ -10,7 +10,7 @@ import numpy as np
 from etils import epath
 from ml_collections import ConfigDict
 
-from dan_jax.affinity.embedder import Embedder
+from dan_jax.affinity.embedder import VERSION_1, Embedder
 from dan_jax.data.formats import kitti
 from dan_jax.data.load import load_part, load_sequences
 from dan_jax.data.sequence import Sequence
@@ -47,7 +47,8 @@ def default_config() -> ConfigDict:
     config.model.cover = False  # An extra feature, which exposes a detector's duplicate boxes.
     config.model.appearance = False  # The image terms. They need frames.
     config.model.affinity = False
-    config.dan_checkpoint = ""  # The DAN behind the image terms; by default the shipped one.
+    config.model.alfd = False  # The motion of points inside the boxes. It needs frames and OpenCV.
+    config.dan_checkpoint = ""  # The DAN behind the image terms; by default the shipped one with a frozen backbone.
 
     config.window = ConfigDict()
     config.window.frames = 16  # In training and in sliding windows.
@@ -79,9 +80,9 @@ def run(config: ConfigDict, data_dir: str | None, workdir: epath.Path) -> dict[s
             "set --data_dir to MOT17 (https://motchallenge.net/data/MOT17/) or to KITTI's tracking folder "
             "(https://www.cvlibs.net/datasets/kitti/eval_tracking.php) with your detections in det_02"
         )
-    training, held_out = _split(data_dir, uses_images(config))
+    training, held_out = _split(data_dir, uses_images(config) or config.model.alfd)
     embedder = load_embedder(config, training + held_out)
-    labelled = [Labelled.of(sequence, Gate(**config.gate), embedder) for sequence in training]
+    labelled = [Labelled.of(sequence, Gate(**config.gate), embedder, config.model.alfd) for sequence in training]
     learned = learn(config, labelled, embedder, workdir)
     baseline = best_hand_made(config, hosts.share(functools.partial(grid_errors, config), labelled))
     trackers = {"hand-made": baseline, "flow": learned}
@@ -109,7 +110,7 @@ def load_embedder(config: ConfigDict, sequences: list[Sequence]) -> Embedder | N
         return None
     if blind := [sequence.name for sequence in sequences if sequence.images is None]:
         raise InputError(f"{blind[0]}: has no frames; add them, or turn off config.model.appearance and affinity")
-    return Embedder.load(config.dan_checkpoint or None)
+    return Embedder.load(config.dan_checkpoint or VERSION_1)
 
 
 def learn(

@@ -11,6 +11,7 @@ from dan_jax.data.sequence import Boxes, Sequence
 from dan_jax.evaluation.rules import scored_parts
 from dan_jax.flow.graph import Flow, Graph, true_flow, true_ids
 from dan_jax.flow.loss import loss_weights
+from dan_jax.flow.paper.alfd import Trajectories
 from dan_jax.flow.paper.costs import Features, Gate
 from dan_jax.flow.paper.tracker import Candidates, candidates
 from dan_jax.training.task import Batch
@@ -26,14 +27,17 @@ class Labelled:
     judged: np.ndarray  # False for a detection that the benchmark counts as neither right nor wrong.
 
     @classmethod
-    def of(cls, sequence: Sequence, gate: Gate, embedder: Embedder | None = None) -> Self:
+    def of(cls, sequence: Sequence, gate: Gate, embedder: Embedder | None = None, alfd: bool = False) -> Self:
         boxes = sequence.detections.valid()
         parts = scored_parts(sequence, boxes.replace(ids=np.arange(len(boxes))), by_class=False).values()
         truth, scored = map(Boxes.join, zip(*parts, strict=True))
         embeddings = None if embedder is None else embedder.embed_sequence(sequence, boxes)
+        points = Trajectories.of(sequence, boxes) if alfd else None
         ids = true_ids(boxes, truth)
         judged = (ids >= 0) | np.isin(np.arange(len(boxes)), scored.ids)
-        return cls(sequence.replace(detections=boxes), candidates(boxes, gate, embedder, embeddings), ids, judged)
+        return cls(
+            sequence.replace(detections=boxes), candidates(boxes, gate, embedder, embeddings, points), ids, judged
+        )
 
     def window(self, anchor: int, frames: int, nodes: int, links: int, core: float, weights: dict[str, float]) -> Batch:
         """The detections nearest to row `anchor` in the `frames` around it, as many as there is room for."""
