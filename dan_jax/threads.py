@@ -39,6 +39,7 @@ def one_blas_thread() -> contextlib.AbstractContextManager:
 
 @functools.cache
 def _libraries() -> Any:
+    import scipy.linalg  # noqa: F401 - a controller finds only the libraries that are loaded, and SciPy has its own.
     import threadpoolctl
 
     return threadpoolctl.ThreadpoolController()

@@ -37,7 +37,7 @@ def named(monkeypatch):
     """Stands in for a model from the hub. It notes the frames that it sees, and is interrupted at `stop`."""
 
     class Detector:
-        class_names = ("car", "person")
+        class_names = ("car", "person", "truck")
         seen, stop = [], None
 
         def __init__(self, name):

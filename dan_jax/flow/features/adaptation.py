@@ -1,7 +1,7 @@
 """What tells objects apart in this video, learned with no labels from the tracker's own sure links.
 
 With W the scatter of embeddings around their tracks' means, and B that of the means, embeddings are compared in
-the metric W^-1 - (W + B)^-1. That is a linear discriminant with each direction scaled by sqrt(l / (1 + l)).
+the metric W^-1 - (W + B)^-1: a linear discriminant, with each direction of strength l scaled by sqrt(l / (1 + l)).
 Arrays are NumPy or JAX, with tracks along the last axis.
 """
 
@@ -149,19 +149,23 @@ class Adaptation(NamedTuple):
         )
 
     def refitted(self) -> "Adaptation":
-        """The same with the metric of its sums. Steps never call this: do so every `REFIT_FRAMES`."""
-        xp = self.within.__array_namespace__()
-        weight = self.weight + 1e-9
-        centre = self.means / weight
-        within = self.within / weight
-        between = self.moments / weight - centre[:, None] * centre
-        everywhere = xp.eye(len(centre), dtype=np.float32) * (_SHRINKAGE + _PRIOR_WEIGHT / (self.weight + 1))
-        # The floors keep both positive in float32, even where every embedding is the same.
-        spread = xp.maximum(xp.trace(between), 0) + xp.trace(within) + 1e-4
-        within = (within + everywhere * (xp.trace(within) + 0.01 * spread) / len(centre)) / spread
-        between = (between + everywhere * spread / len(centre)) / spread
-        metric = xp.linalg.inv(within) - xp.linalg.inv(within + between)
-        return self._replace(centre=centre, transform=xp.linalg.cholesky(metric).T, unfitted=0 * self.unfitted)
+        """The same with the metric of its sums. Steps never call this: do so every `REFIT_FRAMES`, outside `jit`."""
+        import scipy.linalg  # A stream of boxes alone never needs it, and it is slow to load.
+
+        weight = float(self.weight)
+        centre, moments, within = (
+            np.asarray(sums, float) / (weight + 1e-9) for sums in (self.means, self.moments, self.within)
+        )
+        between = moments - np.outer(centre, centre)
+        everywhere = np.eye(len(centre)) * (_SHRINKAGE + _PRIOR_WEIGHT / (weight + 1)) / len(centre)
+        spread = max(np.trace(between), 0) + np.trace(within) + 1e-4  # Not 0, even if every embedding is the same.
+        within += everywhere * (np.trace(within) + 0.01 * spread)
+        strengths, directions = scipy.linalg.eigh(between + everywhere * spread, within)
+        strengths = strengths.clip(0)  # The sums' rounding can leave them just under.
+        transform = (directions * np.sqrt(spread * strengths / (1 + strengths))).T
+        return self._replace(
+            centre=centre.astype(np.float32), transform=transform.astype(np.float32), unfitted=np.zeros((), np.float32)
+        )
 
 
 def unit(vectors: Float[Array, "width n"]) -> Array:
