@@ -87,15 +87,15 @@ def several_sets_config() -> ConfigDict:
 
 
 def shipped_config() -> ConfigDict:
-    """The same with its backbone trained too, on more data and longer gaps. It wants a GPU."""
+    """The same with its backbone trained too, on more data and longer gaps."""
     config = several_sets_config()
     config.data.train_folders += ("soccernet-video/train",)
     config.data.portrait_folders = ("market1501/train",)
-    config.model.update(stages=3, size=(48, 112), keep_shape=True, stripe_width=64)
-    config.update(tuned_stages=4)
-    config.pairs.update(max_gap=6.0, frame_rate=6.0, copies=5, slots=192, videos=9)
+    config.model.update(size=(48, 112), keep_shape=True, stripe_width=64)
+    config.update(tuned_stages=2)
+    config.pairs.update(max_gap=6.0, frame_rate=5.0, slots=64, videos=5)
     config.augment.update(colour=0.12, jitter=0.06, occlusion=0.0, crowding=0.35)
-    config.train.update(learning_rate=3e-4, weight_decay=0.05, warmup_steps=100, steps=5000, batch_size=1, threads=3)
+    config.train.update(learning_rate=8e-4, weight_decay=0.05, warmup_steps=30, steps=2000, batch_size=1)
     return config
 
 

@@ -67,7 +67,6 @@ def default_config() -> ConfigDict:
     config.appearance.filmed = 0.35  # Their share.
     config.appearance.folders = ("mot17-video/train", "mot17-detr/train", "soccernet-video/train")
     config.appearance.dan_folders = ("extra-video/train", "kitti/training")
-    config.appearance.dan_steps = 900
     return config
 
 
@@ -152,7 +151,9 @@ def _held_out_dan(plan: ConfigDict, root: pathlib.Path, workdir: epath.Path) -> 
 
     config = dan.shipped_config()
     config.data.train_folders = plan.dan_folders
-    config.train.steps = plan.dan_steps
+    config.update(tuned_stages=0)  # Which trains in minutes.
+    config.augment.occlusion = 0.2
+    config.train.update(learning_rate=4e-3, steps=400, batch_size=4)
     sequences = dan.training_videos(config.data, str(root)) + dan.portraits(config, str(root))
     variables = loop.train(dan_task.make_task(config, sequences, []), config, workdir / "held_out_dan")
     return dan_task.make_embedder(config, dan_task.thawed(variables))
