@@ -1,9 +1,9 @@
 #!/usr/bin/env bash
 # Checks this checkout on a GPU, and writes runs/gpu_check.md. It needs no data set.
 #   launch/check_gpu.sh [--cpu] [--report=FILE] [--steps=N] [--size=PIXELS]
-# --cpu is a cut-down form for machines with no GPU.
+# --cpu is a cut-down form for machines with no GPU. CUDA=cuda12 picks the older libraries.
 set -euo pipefail
-extras="[test,cuda]"
+extras="[test,${CUDA:-cuda13}]"
 # Naming the platform makes a broken CUDA installation an error, not a slow run on the CPU.
 export JAX_PLATFORMS=cuda,cpu
 if [[ " $* " == *" --cpu "* ]]; then

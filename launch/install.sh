@@ -1,9 +1,10 @@
 # shellcheck shell=bash
 # Sourced by demo.sh and test.sh: installs the checkout with the extras in $1 into .venv, and activates it.
 cd "$(dirname "${BASH_SOURCE[0]}")/.." || exit
-python=${PYTHON:-python3}
-"$python" -c 'import sys; sys.exit(sys.version_info < (3, 11))' || {
-  echo "dan_jax needs Python 3.11 or newer; set PYTHON to its path" >&2
+version=$(<.python-version)
+python=${PYTHON:-$(command -v "python$version" || echo python3)}
+"$python" -c 'import sys; sys.exit(sys.version_info < (3, 14))' || {
+  echo "dan_jax needs Python $version; set PYTHON to its path" >&2
   exit 1
 }
 venv=${VENV:-.venv}

@@ -14,9 +14,9 @@ on_every_host() {
 on_every_host "mkdir -p dan-jax"
 run gcloud compute tpus tpu-vm scp dan_jax sort_jax configs setup.cfg pyproject.toml README.md "$name:dan-jax/" \
   --recurse --zone="$zone" --worker=all
-# uv brings its own Python, since a TPU image's may be older than 3.11.
+# uv brings its own Python, since a TPU image's may be older than ours.
 on_every_host "cd dan-jax && python3 -m pip install --quiet --upgrade --target .uv uv \
-&& .uv/bin/uv venv --allow-existing --python 3.12 && .uv/bin/uv pip install --editable '.[tpu,tfds]'"
+&& .uv/bin/uv venv --allow-existing --python 3.14 && .uv/bin/uv pip install --editable '.[tpu,tfds]'"
 # When a connection drops, gcloud runs its command again on that worker alone. The marker refuses such a repeat,
 # and the lock refuses any launch while an earlier one still runs.
 marker=launches/$(date +%s)-$$-$RANDOM

@@ -1,14 +1,11 @@
 """Trees of arrays as one array, for the edge of a compiled call, which pays for each array in and out."""
 
 import math
-from typing import TypeVar
 
 import jax
 import numpy as np
 
 from sort_jax.arrays import Array
-
-Tree = TypeVar("Tree")
 
 
 def pack(*trees: object) -> Array:
@@ -17,7 +14,7 @@ def pack(*trees: object) -> Array:
     return parts[0].__array_namespace__().concat(parts)
 
 
-def unpack(packed: Array, like: Tree) -> Tree:
+def unpack[Tree](packed: Array, like: Tree) -> Tree:
     """Reads arrays with the shapes and types of `like` from the front of `packed`."""
     leaves, structure = jax.tree.flatten(like)
     arrays = []
@@ -35,7 +32,7 @@ def pack_rows(tree: object) -> Array:
     return parts[0].__array_namespace__().concat(parts).T
 
 
-def unpack_rows(rows: Array, like: Tree) -> Tree:
+def unpack_rows[Tree](rows: Array, like: Tree) -> Tree:
     """The inverse of `pack_rows`. `like` may hold any number of items."""
     leaves, structure = jax.tree.flatten(like)
     columns = rows.T

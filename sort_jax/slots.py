@@ -1,7 +1,6 @@
 """Fixed slots for a changing number of objects."""
 
 from collections.abc import Callable
-from typing import TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -9,9 +8,6 @@ import numpy as np
 
 from sort_jax.arrays import Array
 from sort_jax.assignment import holders
-
-Tree = TypeVar("Tree")
-Result = TypeVar("Result")
 
 MAX_BOXES = 10_000  # In one frame. The matrices of a frame grow with the square of this.
 
@@ -45,12 +41,12 @@ def allocate(newcomers: jax.Array, free: jax.Array) -> jax.Array:
     return jnp.where(free, holders(rank(newcomers) - 1, len(free))[rank(free) - 1], -1)
 
 
-def take(tree: Tree, items: Array) -> Tree:
+def take[Tree](tree: Tree, items: Array) -> Tree:
     """Some of the items of arrays that have them along the last axis."""
     return jax.tree.map(lambda field: field[..., items], tree)
 
 
-def move(tree: Tree, used: np.ndarray, slots: int) -> Tree:
+def move[Tree](tree: Tree, used: np.ndarray, slots: int) -> Tree:
     """Copies the `used` slots of each array's last axis to the front of `slots` zeroed ones."""
 
     def moved(field: Array) -> np.ndarray:
@@ -60,7 +56,7 @@ def move(tree: Tree, used: np.ndarray, slots: int) -> Tree:
     return jax.tree.map(moved, tree)
 
 
-def with_room(attempt: Callable[[int], tuple[Result, int]], slots: int) -> Result:
+def with_room[Result](attempt: Callable[[int], tuple[Result, int]], slots: int) -> Result:
     """Repeats `attempt(slots)`, which also gives the boxes that found no slot, until there are none."""
     result, overflow = attempt(slots)
     while overflow:

@@ -3,7 +3,7 @@
 import dataclasses
 import warnings
 from collections.abc import Callable
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float, Int
@@ -78,9 +78,6 @@ class State(NamedTuple):
     gallery: Gallery
     last_id: int
     scores: ScoreRange
-
-
-_Table = TypeVar("_Table", Tracks, Gallery)
 
 
 def init(width: int) -> State:
@@ -160,7 +157,7 @@ def _moved(tracks: Tracks, matched: np.ndarray, corners: np.ndarray, rules: Rule
     return tracks
 
 
-def _joined(table: _Table, added: _Table) -> _Table:
+def _joined[Table: (Tracks, Gallery)](table: Table, added: Table) -> Table:
     return type(table)(*map(np.concatenate, zip(table, added, strict=True)))
 
 

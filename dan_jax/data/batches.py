@@ -1,12 +1,9 @@
 """Compiled code wants one shape, so tables are padded, and long ones go through it in batches."""
 
 from collections.abc import Callable, Iterator
-from typing import TypeVar
 
 import jax
 import numpy as np
-
-Tree = TypeVar("Tree")
 
 
 def pad(rows: np.ndarray, length: int, value: float = 0) -> np.ndarray:
@@ -23,13 +20,13 @@ def batches(count: int, size: int) -> Iterator[slice]:
     return (slice(start, min(start + size, count)) for start in range(0, max(count, 1), size))
 
 
-def for_batches(function: Callable[..., Tree], inputs: Callable[[slice], tuple], count: int, size: int) -> Tree:
+def for_batches[Tree](function: Callable[..., Tree], inputs: Callable[[slice], tuple], count: int, size: int) -> Tree:
     """A compiled function's joined results on `inputs(rows)`, padded, for each batch of `count` rows."""
     outputs = [function(*jax.tree.map(lambda table: pad(table, size), inputs(rows))) for rows in batches(count, size)]
     return jax.tree.map(lambda *parts: np.concatenate(parts)[:count], *outputs)
 
 
-def in_batches(function: Callable[..., Tree], size: int, *tables: np.ndarray) -> Tree:
+def in_batches[Tree](function: Callable[..., Tree], size: int, *tables: np.ndarray) -> Tree:
     """`function(*tables)`, computed on `size` rows at a time. Shorter tables are padded to the longest."""
     count = max(map(len, tables))
     return for_batches(function, lambda rows: tuple(table[rows] for table in tables), count, size)

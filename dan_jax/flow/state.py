@@ -1,7 +1,7 @@
 """What the online tracker takes in and remembers, in fixed slots."""
 
 import functools
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import jax
 import numpy as np
@@ -20,8 +20,6 @@ from dan_jax.flow.features.votes import Votes
 from sort_jax.arrays import Array
 from sort_jax.boxes import to_corners
 from sort_jax.slots import capacity, move, take
-
-Tree = TypeVar("Tree")
 
 RATES = (1, 240)  # Frame rates outside this range are taken as its ends.
 
@@ -149,7 +147,7 @@ def example_track() -> Track:
     return Track(first, description, None, _NUMBER, Votes(_NUMBER, _NUMBER, _ONE, _ONE), _NUMBER)
 
 
-def _zeros_like(example: Tree, columns: int) -> Tree:
+def _zeros_like[Tree](example: Tree, columns: int) -> Tree:
     return jax.tree.map(lambda field: np.zeros((*field.shape[:-1], columns), field.dtype), example)
 
 

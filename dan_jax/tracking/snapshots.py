@@ -1,13 +1,9 @@
 """States of named fields as the nested dicts that files hold, and back."""
 
-from typing import TypeVar
-
 import numpy as np
 
 from dan_jax.data.storage.archive import Tree
 from dan_jax.flow.features.named import Features
-
-State = TypeVar("State")
 
 
 def as_dicts(state: object) -> Tree | np.ndarray:
@@ -18,7 +14,7 @@ def as_dicts(state: object) -> Tree | np.ndarray:
     return np.asarray(state)
 
 
-def filled(blank: State, stored: Tree) -> State:
+def filled[State](blank: State, stored: Tree) -> State:
     """`blank` with the stored fields put in. Fields and features that were added since keep their blanks."""
     if isinstance(blank, Features):
         rows = [stored.get(name, row) for name, row in zip(blank.names, blank.values, strict=True)]

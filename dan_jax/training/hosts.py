@@ -3,7 +3,7 @@
 import pickle
 import sys
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import numpy as np
@@ -12,9 +12,6 @@ from jax.experimental import multihost_utils
 from ml_collections import ConfigDict
 
 from dan_jax.errors import InputError
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 
 def connect(hosts: ConfigDict) -> None:
@@ -54,7 +51,7 @@ def say(line: str) -> None:
         tqdm.tqdm.write(line, sys.stderr)
 
 
-def share(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+def share[Item, Result](function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
     """Maps `function` over `items`, each host taking its turn, and gives every host all the results.
 
     An `InputError` on one host is raised on all, so that none is left waiting.
@@ -72,7 +69,7 @@ def share(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Res
     return [shares[index % count][index // count] for index in range(len(items))]
 
 
-def once(function: Callable[[], Result]) -> Result:
+def once[Result](function: Callable[[], Result]) -> Result:
     """Runs `function` on the first host, while the others wait for its result."""
     return share(lambda _: function(), [None])[0]
 

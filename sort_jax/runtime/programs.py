@@ -11,7 +11,7 @@ import pathlib
 import pickle
 import threading
 from collections.abc import Callable, Hashable, Iterator
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -22,12 +22,8 @@ from jaxlib import xla_client
 from sort_jax.runtime import cache
 from sort_jax.runtime.numerics import narrowed, usual_numerics
 
-Tree = TypeVar("Tree")
-
-# These compile the default tracker's step in half the time, and it runs as fast. Later releases lack the last.
+# These compile the default tracker's step in three quarters of the time, and it runs as fast.
 _QUICK_COMPILING: dict[str, Any] = {"xla_backend_optimization_level": 1, "xla_cpu_prefer_vector_width": 512}
-if jax.__version_info__ < (0, 11):
-    _QUICK_COMPILING["xla_cpu_use_fusion_emitters"] = False
 
 
 class Signature(NamedTuple):
@@ -98,7 +94,7 @@ def program(function: Callable[..., Any], device: jax.Device | None = None, **se
     return Program(function, device, settings)
 
 
-def resident(tree: Tree, device: jax.Device | None = None) -> Tree:
+def resident[Tree](tree: Tree, device: jax.Device | None = None) -> Tree:
     """Arrays that many calls take, such as weights, placed once where the programs run."""
     return jax.device_put(jax.tree.map(narrowed, tree), device or _own_cpu().device)
 

@@ -1,7 +1,6 @@
 """What the examples for links and for boxes have in common."""
 
 import functools
-from typing import TypeVar
 
 import jax
 import numpy as np
@@ -11,11 +10,10 @@ from dan_jax.flow.features.named import Features
 from dan_jax.flow.networks import Network
 from sort_jax.runtime.programs import program
 
-Examples = TypeVar("Examples")
 _ROWS_AT_ONCE = 1024
 
 
-def joined(parts: list[Examples]) -> Examples:
+def joined[Examples](parts: list[Examples]) -> Examples:
     return jax.tree.map(lambda *fields: np.concatenate(fields), *parts)
 
 
