@@ -1,30 +1,27 @@
 """dan-jax: multi-object tracking. Examples:
 
-  dan-jax --mode=track --video=clip.mp4 --detector=facebook/detr-resnet-50 --output=tracks.csv
+  dan-jax --mode=track --video=clip.mp4 --detector=NAME --output=tracks.csv
   dan-jax --mode=track --input=boxes.csv --output=tracks.csv [--video=clip.mp4]
-  dan-jax --mode=count --results=tracks.csv --line=gate:0,540,1920,540 [--output=events.csv]
+  dan-jax --mode=count --results=tracks.csv --line=gate:0,540,1920,540
   dan-jax --mode=render --results=tracks.csv --video=clip.mp4 --output=film.mp4
-  dan-jax --mode=review --results=tracks.csv --video=clip.mp4 --output=review.html
+  dan-jax --mode=review --results=tracks.csv --video=clip.mp4 --output=page.html
   dan-jax --mode=eval --truth=gt.txt --results=tracks.txt [--report=report.html]
   dan-jax --mode=fit --data_dir=my_clips --output=weights.safetensors
   dan-jax --config=mot17_fast --data_dir=MOT17 --workdir=runs/a
-  dan-jax --version
 
-Files are .csv, .parquet, .txt (MOTChallenge, KITTI), .xml (CVAT) or .json (COCO).
-track   --classes=car,truck  --every=N (frames a detection)  --detections=SAVED
-        --online (use no future frame)  --delay=SECONDS  --embeddings=FILE.npy
-        --line and --zone (also count)  --review=review.html  --format=csv
+Files are .csv .parquet .txt (MOTChallenge, KITTI) .xml (CVAT) or .json (COCO).
+track   --classes=car,truck  --every=N (frames)  --detections=FILE (saves them)
+        --online  --delay=SECONDS  --embeddings=FILE.npy  --noframes  --device
         --tracker=flow|dan|sort|paper_flow  --checkpoint=PATH|simulated
-        --noframes  --keep_boxes (as given)  --ignore_classes  --device=gpu
-        --min_score=X  --frame_rate=FPS  --max_lost_seconds=5 and other settings
-count   --line=NAME:X1,Y1,X2,Y2  --zone=NAME:X1,Y1,X2,Y2,X3,Y3...  (repeat them)
-eval    --output=scores.json  --protocol=official|motmetrics  --video=PATH
-        --results again compares another tracker
-render  --truth=PATH (shows misses and false alarms)  --line  --zone
-        --width=PIXELS  --results again puts another tracker alongside
+        --keep_boxes  --ignore_classes  --min_score=X  --frame_rate=FPS
+        --format=csv (in a folder)  --review=page.html  --max_lost_seconds=5
+count   --line=NAME:X1,Y1,X2,Y2  --zone=NAME:X1,Y1,X2,Y2,X3,Y3...  --output=FILE
+        Repeat --line and --zone for more. track and render take them too.
+eval    --output=scores.json  --protocol=official|motmetrics  --results again
+render  --truth=PATH (shows errors)  --width=PIXELS  --results again (alongside)
 fit     --checkpoint=PATH (weights to start from)  --frame_rate=FPS
 train   --config=FILE or a packaged name  --config.x.y=z changes any setting
-        --distributed joins the other hosts of a Slurm job or TPU pod
+        --distributed joins a Slurm job or TPU pod.  --version prints ours.
 """
 
 import signal

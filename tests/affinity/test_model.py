@@ -12,6 +12,7 @@ from dan_jax.affinity.layers.selector import CentreSelector, patches_at, pool_st
 from dan_jax.affinity.loss import losses
 from dan_jax.affinity.model import DAN
 from dan_jax.errors import InputError
+from sort_jax.runtime.numerics import usual_promotion
 
 SMALL = DAN("tiny", 1, (32, 32), extended=False, centre_widths=(4, 4), head_widths=(8, 4), head_dropout=0.0)
 SMALL = SMALL.clone(pyramid_width=4)
@@ -96,6 +97,7 @@ def test_every_backbone_works_with_the_pyramid_and_both_poolings(backbone, pooli
     assert features.shape == (1, 200, width)
 
 
+@usual_promotion()
 def test_the_modified_variant_normalises_after_relu():
     x = np.random.default_rng(0).normal(size=(500, 2)).astype(np.float32)
     original, modified = (
@@ -107,6 +109,7 @@ def test_the_modified_variant_normalises_after_relu():
     assert_close(modified, (positive - positive.mean(0)) / positive.std(0))
 
 
+@usual_promotion()
 def test_winograd_equals_the_direct_convolution_and_its_gradient():
     rng = np.random.default_rng(0)
     x, kernel = rng.normal(size=(2, 37, 42, 3)), rng.normal(size=(3, 3, 3, 5))
@@ -123,6 +126,7 @@ def test_winograd_equals_the_direct_convolution_and_its_gradient():
     assert_close(both_ways(convolution.winograd), both_ways(direct), atol=1e-3)
 
 
+@usual_promotion()
 def test_a_dilated_winograd_equals_the_direct_convolution():
     x = np.random.default_rng(0).normal(size=(2, 41, 38, 64)).astype(np.float32)
     y, variables = jax.jit(convolution.Conv(3, dilation=6).init_with_output)(jax.random.key(0), x)
@@ -131,6 +135,7 @@ def test_a_dilated_winograd_equals_the_direct_convolution():
     assert_close(y, direct, atol=1e-3)
 
 
+@usual_promotion()
 def test_halving_equals_flax_pooling_and_its_gradient_even_with_ties():
     rng = np.random.default_rng(0)
     x, weights = (rng.integers(3, size=shape).astype(np.float32) for shape in ((2, 9, 6, 4), (2, 4, 3, 4)))
@@ -138,6 +143,7 @@ def test_halving_equals_flax_pooling_and_its_gradient_even_with_ties():
     assert_close((ours[0], ours[1](weights)), (theirs[0], theirs[1](weights)))
 
 
+@usual_promotion()
 def test_the_centre_selector_equals_a_dense_convolution_read_bilinearly():
     rng = np.random.default_rng(0)
     features, kernel, centres = (
@@ -156,6 +162,7 @@ def test_the_centre_selector_equals_a_dense_convolution_read_bilinearly():
     assert_close(np.ravel(found), expected)
 
 
+@usual_promotion()
 def test_stripes_are_weighted_means_over_the_part_of_the_box_in_the_picture():
     features, box = np.random.default_rng(0).normal(size=(1, 8, 10, 3)), np.array([[[0.2, 0.25, 1.2, 0.75]]])
     found = jax.jit(pool_stripes, static_argnums=(2, 3))([features], box, 2, (1, 3))

@@ -89,7 +89,7 @@ def test_class_names_survive_tracking(tmp_path):
 
 def test_missing_frames_stop_the_run_and_finished_sequences_are_kept(scenes, tmp_path, monkeypatch):
     # The tracker is left out, so that it is the look for pictures that stops the run, and before any tracking.
-    monkeypatch.setattr(api, "track_sequences", lambda sequences, *_: (s.detections for s in sequences))
+    monkeypatch.setattr(api, "sequence_runner", lambda *_: lambda sequences: (s.detections for s in sequences))
     shutil.copytree(scenes, tmp_path / "scenes")
     (tmp_path / "scenes/b/img1/000020.jpg").unlink()
     with pytest.raises(InputError, match="no image for frame 20"):

@@ -1,7 +1,9 @@
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
-from dan_jax.data.simulation import objects
+from dan_jax.data.simulation import embeddings, objects
 from dan_jax.data.simulation.compose import compose
 from sort_jax.boxes import iou
 
@@ -25,3 +27,11 @@ def test_detections_stay_on_their_objects_and_see_each_once_at_most(make, seed):
 def test_a_seed_gives_one_scene():
     first, second = (compose(objects.lanes(rng), rng, 1) for rng in map(np.random.default_rng, (3, 3)))
     np.testing.assert_equal(vars(first.detections), vars(second.detections))
+
+
+@given(st.integers(0, 10_000))
+def test_embeddings_are_unit_vectors_and_no_visitor_is_in_two_places(seed):
+    rng = np.random.default_rng(seed)
+    scene = embeddings.embedded(embeddings.revisited(objects.lanes(rng), rng), rng, 16)
+    np.testing.assert_allclose(np.linalg.norm(scene.embeddings, axis=1), 1, atol=1e-5)
+    assert len(np.unique(np.c_[scene.truth.frames, scene.truth.ids], axis=0)) == len(scene.truth)

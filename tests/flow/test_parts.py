@@ -13,6 +13,7 @@ from dan_jax.flow.features.detection import crowding
 from dan_jax.flow.offline import clip, smoothing
 from dan_jax.flow.online import candidates
 from dan_jax.flow.rivals import among_rivals
+from sort_jax.runtime.numerics import usual_promotion
 
 
 @given(st.integers(0, 1000))
@@ -49,6 +50,7 @@ def test_boxes_reveal_the_cameras_shake(shake):
 
 
 @given(st.integers(0, 1000))
+@usual_promotion()
 def test_the_nearest_tracks_are_those_that_a_sort_finds(seed):
     rng = np.random.default_rng(seed)
     distance, allowed = (
@@ -75,6 +77,7 @@ def test_the_sweep_finds_the_crowding_that_all_pairs_give(seed):
 
 
 @pytest.mark.parametrize("zoom", [1, 1.08])
+@usual_promotion()
 def test_one_frames_boxes_reveal_a_pan_and_a_zoom(zoom):
     rng = np.random.default_rng(0)
     before = np.vstack([rng.uniform(0, 1000, (2, 12)), np.full((2, 12), 80)]).astype(np.float32)
@@ -86,6 +89,7 @@ def test_one_frames_boxes_reveal_a_pan_and_a_zoom(zoom):
 
 
 @given(st.lists(st.tuples(st.integers(0, 1), st.integers(0, 9)), min_size=1, max_size=9))
+@usual_promotion()
 def test_the_running_vote_equals_the_count_of_two_classes(rows):
     classes, tenths = np.array(rows).T
     probabilities = tenths / 10 + 1e-3 / 2.0 ** np.arange(len(rows))  # No ties.

@@ -110,7 +110,7 @@ def test_those_steps_move_the_weights_far_more_than_that_tolerance(on_one_device
 
 
 def test_every_host_refuses_what_the_first_one_does(launch, tmp_path):
-    (tmp_path / "checkpoints").mkdir()
+    (tmp_path / "weights.safetensors").touch()
     run = launch(2, 1, tmp_path)
     assert (run.returncode, run.stderr.count("choose another --workdir")) == (1, 2)
     assert "Traceback" not in run.stderr

@@ -54,7 +54,7 @@ def first_batches(sequences):
 def assert_same_data(records, folder):
     stored, plain = load_sequences(records), load_sequences(folder)
     for ours, theirs in zip(stored, plain, strict=True):
-        for name, value in vars(theirs.replace(images=ours.images)).items():
+        for name, value in vars(theirs.replace(images=ours.images, given_frames=None)).items():
             if isinstance(value, Boxes):
                 np.testing.assert_equal(vars(getattr(ours, name)), vars(value))
             else:

@@ -8,12 +8,14 @@ from ml_collections import ConfigDict
 
 import dan_jax
 from dan_jax.data.sequence import Boxes, Sequence
+from dan_jax.data.simulation import objects
 from dan_jax.data.simulation.scene import UNLABELLED
 from dan_jax.data.simulation.street import write_scene
-from dan_jax.flow.networks import Weights
+from dan_jax.flow.networks import APPEARANCE, Weights
 from dan_jax.training import dan
 from dan_jax.training.dan import task as dan_task
-from dan_jax.training.tracker import default_config, experiment, fit, labelling, rollouts, run, simulated_config, task
+from dan_jax.training.tracker import experiment, fit, labelling, rollouts, run, simulated_config, task
+from sort_jax.runtime.numerics import usual_promotion
 from tests.stored import clip as stored_clip
 
 
@@ -97,7 +99,7 @@ def test_the_flow_layer_pulls_links_the_way_that_the_logistic_loss_does():
     for loss in ("logistic", "flow"):
         job = task.make_task(weights, [rollout], loss)
         batch = jax.tree.map(lambda field: field[None], job.example(np.random.default_rng(0)))
-        gradient, _ = jax.jit(jax.grad(job.loss, has_aux=True))(job.init(None), batch, None)
+        gradient, _ = usual_promotion()(jax.jit(jax.grad(job.loss, has_aux=True)))(job.init(None), batch, None)
         flat = np.concatenate([np.ravel(leaf) for leaf in jax.tree.leaves(gradient)])
         gradients.append(flat / np.linalg.norm(flat))
     assert gradients[0] @ gradients[1] > 0.5
@@ -107,36 +109,46 @@ def test_a_brief_training_from_nothing_comes_near_sort_and_writes_weights_that_t
     config = simulated_config()
     config.shares.update(dict.fromkeys(config.shares, 0.0), walkers=1.0)
     config.boxes.update(scenes=(12,), steps=(800,))
+    config.appearance.update(scenes=(), steps=())
     hota = {name: scores["pooled"]["HOTA"] for name, scores in run(config, None, epath.Path(tmp_path)).items()}
     assert min(hota["online"], hota["offline"]) > 0.8 * hota["SORT"]  # Untrained, it confirms no track.
     assert len(dan_jax.track(shadowed_walkers(), checkpoint=tmp_path))
 
 
-def test_appearance_is_weighed_on_videos_that_no_network_has_seen(tmp_path, monkeypatch):
-    for seed, name in enumerate(["filmed/train/kept", "filmed/train/other"]):
+def test_appearance_is_weighed_with_a_dan_that_has_not_seen_the_videos(tmp_path, monkeypatch):
+    for seed, name in enumerate(["for_tracker/kept", "for_dan/other"]):
         write_scene(tmp_path / name, seed, frames=40, people=4, size=(320, 180))
-    (tmp_path / "extra-video").symlink_to(tmp_path / "filmed")
-    config = default_config()
-    config.shares.update(dict.fromkeys(config.shares, 0.0), extra_video=1.0)
-    config.appearance.update(folders=("filmed/train",), dan_folders=("filmed/train",), videos=("kept",))
-    tiny = dan.tiny_config()
-    tiny.train.steps = 2
-    monkeypatch.setattr(dan, "fast_config", lambda: tiny)
+    config = simulated_config()
+    config.appearance.update(filmed=1.0, folders=("for_tracker",), dan_folders=("for_dan",))
     met = []
 
-    def noting(function):
-        def noted(first, *others):
-            met.extend(each.name for each in (others[0] if isinstance(first, ConfigDict) else [first]))
-            return function(first, *others)
-
-        return noted
+    def make_task(config, sequences, held_out):
+        met.extend(each.name for each in sequences)
+        return real_task(config, sequences, held_out)
 
     def train(weights, source, *_):
-        met.append("motion" if source(np.random.default_rng(0)).embeddings is None else "appearance")
+        scene = source(np.random.default_rng(0))
+        met.append(scene.embeddings.shape[1])
         return weights
 
-    monkeypatch.setattr(experiment, "labelled", noting(labelling.labelled))
-    monkeypatch.setattr(dan_task, "make_task", noting(dan_task.make_task))
+    real_task = dan_task.make_task
+    monkeypatch.setattr(dan, "shipped_config", dan.tiny_config)
+    monkeypatch.setattr(dan_task, "make_task", make_task)
     monkeypatch.setattr(task, "train_on_rollouts", train)
-    experiment.train_appearance(config, tmp_path, epath.Path(tmp_path / "run"))
-    assert met == ["other", "motion", "other", "kept", "appearance"]
+    experiment.train_appearance(Weights.load(), config, tmp_path, epath.Path(tmp_path / "run"))
+    assert met == ["other", 32]
+
+
+def test_a_rollout_marks_the_return_of_an_object_as_right_and_that_of_a_stranger_as_wrong():
+    scene = objects.crowd(np.random.default_rng(0), people=2, frames=60)
+    boxes = scene.detections
+    # In the second half both stand elsewhere, and one is somebody else.
+    later = boxes.frames > 30
+    stranger = later & (boxes.ids == boxes.ids.max())
+    boxes = boxes.replace(corners=boxes.corners + 9000 * later[:, None], ids=boxes.ids + stranger)
+    scene = scene.exact(boxes, scene.rate).replace(embeddings=np.eye(64, dtype=np.float32)[boxes.ids])
+    rollout = rollouts.roll_out(scene, Weights.load())
+    assert set(rollout) == set(APPEARANCE)
+    returns = rollout["return"]
+    assert (returns.labels == ~stranger[returns.targets % len(boxes)]).all()
+    assert 0 < returns.labels.mean() < 1
