@@ -24,7 +24,8 @@ from sort_jax.arrays import Array
 GROUP = 128  # Links that are trained on together, with their rivals among them.
 _GROUPS_KEPT = 24  # From one scene, so that no crowd drowns the others.
 _EASY_SHARE = 0.1  # Of the links that the tracker already gets right, this share is kept, with more weight.
-_ASKED_OFTEN = 0.25  # The weight of a question that a track asks in each of its first frames.
+_ASKED_OFTEN = 0.25  # The weight of a question that a track asks in each of its first frames,
+_ASKED_ONCE = 3.0  # and of one that a whole track asks.
 _SENIORITY = 8  # Boxes. A younger track should yield to an older one of the same object.
 
 
@@ -148,7 +149,12 @@ def of_returns(boxes: Boxes, numbers: np.ndarray, weighed: list[tuple[int, int, 
     rows = np.hstack([each.values for each in features]).T
     return [
         _unrivalled(
-            features[0].names, rows, objects[list(sources)], objects[list(targets)], len(boxes) + np.array(targets)
+            features[0].names,
+            rows,
+            objects[list(sources)],
+            objects[list(targets)],
+            len(boxes) + np.array(targets),
+            _ASKED_ONCE,
         )
     ]
 
@@ -159,7 +165,7 @@ def _unrivalled(
     before: np.ndarray,
     after: np.ndarray,
     targets: np.ndarray,
-    weight: float = 1,
+    weight: float,
 ) -> LinkExamples:
     return LinkExamples(
         names, rows, targets, targets, (before == after) & (before >= 0), weight * _weights(before, after)
