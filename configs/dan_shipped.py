@@ -2,7 +2,7 @@
 
 python -m dan_jax.main --config=configs/dan_shipped.py --data_dir=DATA --workdir=runs/shipped
 
-Training takes about 3 minutes of one core. HOTA on mot17-video/val is 58.7.
+Training takes about 50 minutes of one core. HOTA on mot17-video/val is 58.1.
 """
 
 from ml_collections import ConfigDict

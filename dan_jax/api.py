@@ -323,6 +323,8 @@ def _detected(
     if output is not None:
         _prepare_table(output, *sources, saved)
     if saved is not None:
+        if pathlib.Path(saved).suffix.lower() == ".xml":
+            raise InputError(f"{saved}: CVAT's format for video holds tracks; save detections as .csv or .parquet")
         _prepare_table(saved, *sources)
     sequence, journal = detect(video, detector, every, classes, output or saved)
     if saved is not None:

@@ -119,6 +119,7 @@ def test_mistakes_come_before_the_detector_runs(clip, named):
     for options, message in [
         ({"classes": ["cra"]}, "no class 'cra'; the nearest are car"),
         ({"output": "a.xls"}, "suffix"),
+        ({"detections": "a.xml"}, "holds tracks"),
         ({"confirm": 7}, "probability"),
         ({"every": 0}, "whole number"),
     ]:
@@ -158,7 +159,9 @@ def test_other_libraries_outputs_are_taken_as_they_are():
         assert dan_jax.track([[], *map(convert, frames)]).classes.tolist() == names * 20
 
 
-def test_real_ultralytics_results():
+def test_real_ultralytics_results(monkeypatch, tmp_path):
+    monkeypatch.setenv("YOLO_OFFLINE", "true")  # Importing it would otherwise look for the internet.
+    monkeypatch.setenv("YOLO_CONFIG_DIR", str(tmp_path))
     results, torch = pytest.importorskip("ultralytics.engine.results"), pytest.importorskip("torch")
     rows = torch.tensor([[0, 0, 40, 90, 0.9, 1]])
     found = results.Results(np.zeros((99, 99, 3), np.uint8), "a.jpg", {0: "cat", 1: "dog"}, rows)
