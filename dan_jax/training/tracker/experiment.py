@@ -64,7 +64,7 @@ def default_config() -> ConfigDict:
     # Most of these scenes get simulated embeddings. The others are videos, with the embeddings of a DAN that
     # has not seen them, as the shipped one has not seen users' videos.
     config.appearance = _plan(scenes=(60, 200, 500), steps=(600, 2500, 12_000))
-    config.appearance.filmed = 0.45  # Their share.
+    config.appearance.filmed = 0.35  # Their share.
     config.appearance.folders = ("mot17-video/train", "mot17-detr/train", "soccernet-video/train")
     config.appearance.dan_folders = ("extra-video/train", "kitti/training")
     return config
