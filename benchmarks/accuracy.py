@@ -5,9 +5,13 @@ what each part adds, what frames add, and the comparison at lower frame rates.
 """
 
 import argparse
+import dataclasses
 import functools
 import math
 import pathlib
+from unittest import mock
+
+import numpy as np
 
 from benchmarks.peers import PEERS, filled
 from benchmarks.scenes import thinned
@@ -15,6 +19,7 @@ from benchmarks.sets import SETS, judged, of_scored_class
 from dan_jax.data.load import load_part
 from dan_jax.flow.networks import SIMULATED, Weights
 from dan_jax.flow.offline import tracker
+from dan_jax.flow.online import stepping
 from dan_jax.flow.pictures.viewer import Viewer
 
 FILMED = ("mot17-video", "mot17-detr", "kitti-detr", "soccernet-video")
@@ -74,12 +79,24 @@ def frames(root, name, weights):
     sequences = load_part(root / name, "val", images=True)
     # Each of these sequences is one block, so its view can be reused.
     seen = [Viewer().view_all(each, each.detections.valid()) for each in sequences]
-    views = [lambda _, view=view: view for view in seen]
-    return {
-        f"{mode}, {label}": ours(sequences, weights, mode, own)
-        for mode in MODES
-        for label, own in {"boxes alone": None, "with frames": views}.items()
+    return with_views(sequences, weights, seen)
+
+
+def with_views(sequences, weights, seen):
+    def run(views, **thresholds):
+        own = dataclasses.replace(weights, thresholds=weights.thresholds._replace(**thresholds))
+        return [ours(sequences, own, mode, views and [lambda _, view=view: view for view in views]) for mode in MODES]
+
+    runs = {
+        "boxes alone": run(None),
+        "with frames": run(seen),
+        "no camera": run([view._replace(steps=np.zeros_like(view.steps)) for view in seen]),
+        "no returns": run(seen, recognise=1 - 1e-6),
+        "a wait of 60 s": run(seen, max_lost_seconds=60.0),
     }
+    with mock.patch.object(stepping, "REFIT_FRAMES", math.inf):
+        runs["no adaptation"] = run(seen)
+    return {f"{mode}, {label}": each for label, pair in runs.items() for mode, each in zip(MODES, pair, strict=True)}
 
 
 def rates(root, name, weights):
