@@ -11,9 +11,11 @@ import dan_jax
 from benchmarks.accuracy import peer
 from benchmarks.sets import judged, of_scored_class
 from dan_jax.data.load import load_part
+from dan_jax.data.simulation.scene import EXCUSED, FALSE
 from dan_jax.evaluation.scoring import comparisons
 from dan_jax.report.tables import text_table
 from dan_jax.tracking.sequences import track_sequences
+from dan_jax.training.tracker.labelling import labelled
 
 MODES = {"online": {"online": True}, "a delay of 1 s": {"delay": 1.0}, "offline": {}}
 BANDS = (0, 0.5, 0.8, 0.95, 0.99, 1.001)
@@ -50,15 +52,15 @@ def count_errors(sequences, tracks):
 
 
 def links(sequence, tracks):
-    """The chance of each link between detections that are both on objects, and whether those are the same."""
-    tracks = of_scored_class(sequence, tracks)
-    compared = next(iter(comparisons(sequence, tracks[tracks.source_rows >= 0]).values()))
-    objects = np.full(len(compared.tracks), -1)
-    objects[compared.matches.track_rows] = compared.truth.ids[compared.matches.truth_rows]
-    order = np.argsort(compared.tracks.ids, kind="stable")
-    ordered, objects = compared.tracks[order], objects[order]
-    judged = (np.diff(ordered.ids) == 0) & (np.minimum(objects[1:], objects[:-1]) >= 0)
-    return np.stack([ordered.link_chances[1:], np.diff(objects) == 0])[:, judged]
+    """The chance of each link that touches an object, and whether both its detections are on that object."""
+    objects = np.full(len(sequence.given_frames), EXCUSED)
+    labels = labelled(sequence).detections
+    objects[labels.source_rows] = labels.ids
+    tracks = tracks[tracks.source_rows >= 0]
+    tracks = tracks[np.argsort(tracks.ids, kind="stable")]
+    before, after = objects[tracks.source_rows[:-1]], objects[tracks.source_rows[1:]]
+    judged = (np.diff(tracks.ids) == 0) & (np.maximum(before, after) >= 0) & (np.minimum(before, after) >= FALSE)
+    return np.stack([tracks.link_chances[1:], before == after])[:, judged & ~np.isnan(tracks.link_chances[1:])]
 
 
 def main():

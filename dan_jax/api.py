@@ -146,7 +146,7 @@ def count(
     zones: Mapping[str, Any] | None = None,
     video: Path | None = None,
     frame_rate: float | None = None,
-) -> "pandas.DataFrame":
+) -> pandas.DataFrame:
     """The events of one sequence's tracks: frame, time, id, class, name, direction ("in" or "out") and seconds.
 
     A box's bottom centre is what crosses. A zone's "out" row has the seconds spent inside.
@@ -190,7 +190,7 @@ def review(results: Any, output: Path, *, video: Path | None = None, frame_rate:
     write_review(output, *_timed(results, video, frame_rate))
 
 
-def evaluate(truth: Any, results: Any, **options: Any) -> "Scores":
+def evaluate(truth: Any, results: Any, **options: Any) -> Scores:
     """Scores one tracker's results and returns what scores.json holds. The options are those of `compare`."""
     [scores] = compare(truth, labelled([results]), **options).values()
     return scores
@@ -204,7 +204,7 @@ def compare(
     output: Path | None = None,
     report: Path | None = None,
     video: Path | None = None,
-) -> dict[str, "Scores"]:
+) -> dict[str, Scores]:
     """Scores several trackers against one truth.
 
     Args:
@@ -241,7 +241,7 @@ def fit(
     *,
     checkpoint: Path | None = None,
     frame_rate: float | None = None,
-) -> dict[str, "Scores"]:
+) -> dict[str, Scores]:
     """Adapts the default tracker to labelled clips, and returns held-out scores before and after.
 
     Args:
@@ -317,7 +317,7 @@ def _name(data: Any, otherwise: str) -> str:
 
 def _detected(
     video: Any, detector: Any, every: int, classes: Any, output: Path | None, saved: Path | None, sources: tuple
-) -> "tuple[Sequence, Journal | None]":
+) -> tuple[Sequence, Journal | None]:
     from dan_jax.data.detecting import detect
 
     if output is not None:

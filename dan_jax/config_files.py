@@ -47,7 +47,7 @@ def _override(config: ConfigDict, setting: str, text: str) -> None:
     kind = config.get_type(name)
     try:
         config[name] = _parse(text, kind)
-    except (SyntaxError, TypeError, ValueError):
+    except SyntaxError, TypeError, ValueError:
         raise InputError(
             f"--config.{setting} is {text!r}; it must be a {kind.__name__}, like {config[name]!r}"
         ) from None
@@ -65,7 +65,7 @@ def _parse(text: str, kind: type) -> Any:
         return text
     try:
         value = ast.literal_eval(text.capitalize() if kind is bool else text)
-    except (SyntaxError, ValueError):
+    except SyntaxError, ValueError:
         value = tuple(text.split(",")) if kind in (tuple, list) else text  # Names need no quotes.
     if kind in (tuple, list):
         return kind(value if isinstance(value, tuple | list) else [value])

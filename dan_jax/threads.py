@@ -11,7 +11,7 @@ from typing import Any
 CORES = min(os.cpu_count() or 1, 8)
 
 
-def ahead(jobs: Iterable[Callable[[], Any]], workers: int = 1) -> Generator[Any, None, None]:
+def ahead(jobs: Iterable[Callable[[], Any]], workers: int = 1) -> Generator[Any]:
     """Yields the jobs' results in order, while threads work on the next few."""
     pool = concurrent.futures.ThreadPoolExecutor(workers)
     pending: collections.deque[concurrent.futures.Future] = collections.deque()

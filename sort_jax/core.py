@@ -27,7 +27,7 @@ class Settings(NamedTuple):
     min_hits: int = 3  # A track is reported once it is matched in this many frames running.
     iou_threshold: float = 0.3  # Pairs that overlap less are not matched.
 
-    def checked(self) -> "Settings":
+    def checked(self) -> Settings:
         for name, most in {"max_age": 10**6, "min_hits": 10**6, "iou_threshold": 1}.items():
             if not 0 <= getattr(self, name) <= most:
                 raise ValueError(f"{name} must be from 0 to {most:,}, not {getattr(self, name)}")

@@ -55,7 +55,7 @@ class Tracks(NamedTuple):
     duration: Float[np.ndarray, " tracks"]  # From its first observation to its last.
 
     @classmethod
-    def born(cls, ids: np.ndarray, boxes: Boxes) -> "Tracks":
+    def born(cls, ids: np.ndarray, boxes: Boxes) -> Tracks:
         zeros = np.zeros(len(ids))
         return cls(ids, boxes.classes, boxes.corners, np.zeros((len(ids), 2)), zeros, zeros)
 

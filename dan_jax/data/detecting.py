@@ -35,7 +35,7 @@ class Journal:
     run: str  # What made it.
 
     @classmethod
-    def beside(cls, output: Path, video: Path, detector: object, every: int) -> "Journal":
+    def beside(cls, output: Path, video: Path, detector: object, every: int) -> Journal:
         status = pathlib.Path(video).stat()
         run = {
             "detector": str(detector),
@@ -60,7 +60,7 @@ class Journal:
             for number, group in itertools.groupby(csv.reader(lines), lambda row: int(row[0])):
                 table = np.array(list(group))
                 frames[number] = read_columns(table[:, 1:6].astype(float), None, table[:, 6])
-        except (ValueError, IndexError, csv.Error):
+        except ValueError, IndexError, csv.Error:
             raise InputError(f"{self.path}: is damaged; remove it to detect from the start") from None
         return dict(list(frames.items())[:-1])
 

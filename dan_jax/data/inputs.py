@@ -57,7 +57,7 @@ def read_embeddings(embeddings: Any, count: int, source: str = "embeddings") -> 
     """A row for each of `count` boxes."""
     try:
         table = as_array(embeddings)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise InputError(f"{source}: rows differ in length; give every box a vector of one width") from None
     if not count and not table.size:
         return np.zeros((0, 1))

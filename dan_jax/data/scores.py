@@ -20,7 +20,7 @@ class ScoreScale(NamedTuple):
     logits: Float[Array, ""]
 
     @classmethod
-    def of(cls, low: Array, best: Array) -> "ScoreScale":
+    def of(cls, low: Array, best: Array) -> ScoreScale:
         """From the lowest and the best score of each of some frames."""
         xp = best.__array_namespace__()
         percent = (low >= 0) & (best > _LARGEST_LOGIT)
@@ -52,18 +52,18 @@ class ScoreRange(NamedTuple):
     runner_up: Float[Array, ""]  # and the next.
 
     @classmethod
-    def empty(cls) -> "ScoreRange":
+    def empty(cls) -> ScoreRange:
         far = np.array(np.inf, np.float32)
         return cls(far, np.asarray(-far), np.asarray(-far))
 
     @classmethod
-    def of(cls, boxes: Boxes) -> "ScoreRange":
+    def of(cls, boxes: Boxes) -> ScoreRange:
         """The range of a whole table, which must have a row."""
         starts = np.unique(boxes.frames, return_index=True)[1]
         *_, runner_up, best = np.sort(np.append(np.maximum.reduceat(boxes.scores, starts), -np.inf))
         return cls(boxes.scores.min(), best, runner_up)
 
-    def including(self, low: Array, best: Array) -> "ScoreRange":
+    def including(self, low: Array, best: Array) -> ScoreRange:
         """The range after a frame with these extremes."""
         xp = self.best.__array_namespace__()
         runner_up = xp.maximum(self.runner_up, xp.minimum(best, self.best))

@@ -60,7 +60,7 @@ class Boxes:
         return table[np.argsort(table.frames, kind="stable")]
 
     @classmethod
-    def join(cls, tables: Iterable["Boxes"]) -> Self:
+    def join(cls, tables: Iterable[Boxes]) -> Self:
         """All the rows of several tables, with the columns that they all have."""
         every = [table.columns() for table in tables]
         filled = [columns for columns in every if len(columns["frames"])] or every[-1:] or [cls.of([], []).columns()]
@@ -79,7 +79,7 @@ class Boxes:
     def replace(self, **columns: np.ndarray) -> Self:
         return dataclasses.replace(self, **columns)
 
-    def to_pandas(self) -> "pandas.DataFrame":
+    def to_pandas(self) -> pandas.DataFrame:
         """A row for each box. What is not known of it is NaN, or for `source_row` -1."""
         import pandas
 

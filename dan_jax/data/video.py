@@ -56,7 +56,7 @@ class VideoFile:
                 each.time is not None for each in packets
             )
             shown = _shown(path, packets, timed)
-        except (av.FFmpegError, IndexError):
+        except av.FFmpegError, IndexError:
             raise InputError(f"{path}: cannot be read as a video; give a video or a folder of images") from None
         index = sorted(shown) if timed else []
         keys = [place for place, each in enumerate(index) if each.is_key and kind.startswith(("mov", "matroska"))]
@@ -85,7 +85,7 @@ class VideoFile:
         with contextlib.closing(pictures), contextlib.closing(decoded_ahead):
             yield from itertools.takewhile(lambda picture: picture is not None, decoded_ahead)
 
-    def _decode(self, frames: Iterable[int], size: tuple[int, int] | None) -> Generator[np.ndarray, None, None]:
+    def _decode(self, frames: Iterable[int], size: tuple[int, int] | None) -> Generator[np.ndarray]:
         converter = av.video.reformatter.VideoReformatter()
         with _opened(self.path) as container:
             stream = container.streams.video[0]
@@ -107,7 +107,7 @@ class VideoFile:
                         picture = next(decoded)
                         time = picture.pts if self.keys else None
                         place = place + 1 if time is None else bisect.bisect_left(self.times, time)
-                except (av.FFmpegError, StopIteration):
+                except av.FFmpegError, StopIteration:
                     place = -1
                 if place != wanted:
                     raise InputError(f"{self.path}: frame {frame} cannot be decoded; the file is damaged")

@@ -34,7 +34,7 @@ class Shapes:
     zones: dict[str, Float[np.ndarray, "corners 2"]]
 
     @classmethod
-    def of(cls, lines: Mapping[str, ArrayLike] | None, zones: Mapping[str, ArrayLike] | None) -> "Shapes":
+    def of(cls, lines: Mapping[str, ArrayLike] | None, zones: Mapping[str, ArrayLike] | None) -> Shapes:
         shapes = cls(dict(_points(lines, "line", 2, 2)), dict(_points(zones, "zone", 3, _MOST_CORNERS)))
         for name in shapes.lines.keys() & shapes.zones.keys():
             raise InputError(f"{name!r} names both a line and a zone; rename one of them")
@@ -144,7 +144,7 @@ def _points(
     for name, given in (shapes or {}).items():
         try:
             points = np.array(given, float).reshape(-1, 2)
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             points = np.zeros((0, 2))
         if not (
             len(points) <= most and (np.abs(points) <= MAX_COORDINATE).all() and len(np.unique(points, axis=0)) >= least

@@ -30,7 +30,7 @@ class Graph(NamedTuple):
     node_mask: Bool[Array, " nodes"]
 
     @classmethod
-    def padded(cls, sources: np.ndarray, targets: np.ndarray, count: int, nodes: int, links: int) -> "Graph":
+    def padded(cls, sources: np.ndarray, targets: np.ndarray, count: int, nodes: int, links: int) -> Graph:
         """A graph of `count` nodes, in room for `nodes` and `links`."""
         link_mask, node_mask = np.arange(links) < len(sources), np.arange(nodes) < count
         return cls(pad(sources.astype(np.int32), links), pad(targets.astype(np.int32), links), link_mask, node_mask)

@@ -34,9 +34,7 @@ class Network:
     layers: archive.Tree  # Flax's parameters.
 
     @classmethod
-    def untrained(
-        cls, key: jax.Array, inputs: Sequence[str], widths: Sequence[int], outputs: Sequence[str]
-    ) -> "Network":
+    def untrained(cls, key: jax.Array, inputs: Sequence[str], widths: Sequence[int], outputs: Sequence[str]) -> Network:
         """It gives its prior, so it tracks even so."""
         from dan_jax.flow.mlp import MLP
 
@@ -54,7 +52,7 @@ class Network:
             outputs += PRIOR_GAIN * features["prior"] * (np.array(self.outputs) == "logit")[:, None]
         return Features(self.outputs, outputs)
 
-    def with_inputs(self, names: Sequence[str]) -> "Network":
+    def with_inputs(self, names: Sequence[str]) -> Network:
         """The same function, with weights of zero for those of `names` that are new to it."""
         new = [name for name in names if name not in self.inputs]
         kernel = np.pad(self.layers["kernel0"], ((0, 0), (0, len(new))))
@@ -84,7 +82,7 @@ class Weights:
     thresholds: Thresholds = dataclasses.field(default_factory=Thresholds)
 
     @staticmethod
-    def load(path: str | os.PathLike[str] | None = None) -> "Weights":
+    def load(path: str | os.PathLike[str] | None = None) -> Weights:
         """The weights in a file or a training run's folder. By default, the shipped ones."""
         if path is None:
             return _shipped()
@@ -104,7 +102,7 @@ class Weights:
         names = {name: {"inputs": each.inputs, "outputs": each.outputs} for name, each in self.params.items()}
         archive.save(path, KIND, layers, {"networks": names, "thresholds": self.thresholds._asdict()})
 
-    def taking(self, other: "Weights", names: Sequence[str]) -> "Weights":
+    def taking(self, other: Weights, names: Sequence[str]) -> Weights:
         """These weights, with the `other`'s networks of these names."""
         taken = {name: other.params[name] for name in names}
         return dataclasses.replace(self, params=self.params | taken)

@@ -37,11 +37,19 @@ def solve(
     gains = np.concatenate([out_costs[sources] + in_costs[targets] - link_costs, in_costs + det_costs + out_costs])
     ends, starts = match(np.concatenate([sources, nodes]), np.concatenate([targets, nodes]), gains)
 
-    heads = nodes.copy()
-    heads[starts] = ends
-    is_head = heads == nodes
-    is_head[starts] = False
-    for _ in range(len(ends).bit_length()):  # Each pass doubles how far back a node looks.
+    previous = np.full(len(nodes), -1)
+    previous[starts] = ends
+    return paths(previous)
+
+
+def paths(previous: np.ndarray) -> np.ndarray:
+    """Each node's path, counting from 0 by first nodes. `previous` is -1 at a path's start.
+
+    A node that is its own `previous` is unused, and gets -1.
+    """
+    is_head = previous < 0
+    heads = np.where(is_head, np.arange(len(previous)), previous)
+    for _ in range(len(previous).bit_length()):  # Each pass doubles how far back a node looks.
         heads, nearer = heads[heads], heads
         if (heads == nearer).all():
             break

@@ -56,7 +56,7 @@ class Wait(NamedTuple):
     cuts: Float[Array, " n"]  # The sum of the frames' evidence of a cut.
 
     @classmethod
-    def begun(cls, max_lost_time: Array) -> "Wait":
+    def begun(cls, max_lost_time: Array) -> Wait:
         zeros = np.zeros(len(max_lost_time), np.float32)
         return cls(zeros, max_lost_time, Motion.none(len(zeros)), zeros)
 

@@ -80,7 +80,7 @@ class _Tally:
     outward: np.ndarray
 
     @classmethod
-    def each(cls, tracks: Boxes, shapes: Shapes) -> Iterator["_Tally"]:
+    def each(cls, tracks: Boxes, shapes: Shapes) -> Iterator[_Tally]:
         table = events(tracks, shapes)
         for name, points in (shapes.lines | shapes.zones).items():
             own = table[table["name"] == name]
@@ -111,7 +111,7 @@ class _Panel:
     tallies: list[_Tally]
 
     @classmethod
-    def of(cls, label: str, tracks: Boxes, sequence: Sequence, truth: bool, shapes: Shapes | None) -> "_Panel":
+    def of(cls, label: str, tracks: Boxes, sequence: Sequence, truth: bool, shapes: Shapes | None) -> _Panel:
         compared = comparisons(sequence, tracks).values() if truth else ()
         return cls(
             label,

@@ -19,7 +19,7 @@ class Clock(NamedTuple):
     lead: float = 0.0  # How far the seconds given out are ahead of it.
     intervals: tuple[float, ...] = ()  # Seconds a frame, in the latest steps.
 
-    def tick(self, time: float | None) -> tuple["Clock", float]:
+    def tick(self, time: float | None) -> tuple[Clock, float]:
         """The clock after an update at `time`, and the seconds since the previous update."""
         frames = 1 + self.skipped
         if time is not None and not (math.isfinite(time) and (self.time is None or time >= self.time - LATENESS)):

@@ -124,7 +124,7 @@ class FlowStream:
     def batch_stepper(self) -> Stepper:
         return Stepper(self.weights, device=self.device) if self.device else self.stepper
 
-    def _started_viewer(self) -> "Viewer":
+    def _started_viewer(self) -> Viewer:
         if not self._viewer:
             from dan_jax.flow.pictures.viewer import Viewer
 

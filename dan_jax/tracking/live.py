@@ -193,7 +193,7 @@ class Tracker:
         tracker._classes = ClassNames(saved["classes"])
         return tracker
 
-    def _read(self, boxes: Any, scores: Any, classes: Any, image: Any, time: float | None, embeddings: Any) -> "_Frame":
+    def _read(self, boxes: Any, scores: Any, classes: Any, image: Any, time: float | None, embeddings: Any) -> _Frame:
         """Checks an update's arguments, before anything changes."""
         given = read_columns(boxes, scores, classes)
         clock, seconds = self._clock.tick(time)
@@ -218,12 +218,12 @@ class Tracker:
                 cast(flow.FlowStream, self._stream).check(extras)
         return _Frame(given, numbers, rows, valid, extras, seconds, clock)
 
-    def _begin(self, frame: "_Frame") -> None:
+    def _begin(self, frame: _Frame) -> None:
         if self._delay:
             rows = np.arange(len(frame.numbers))[frame.rows]
             self._delay.advance(1 + self._clock.skipped, frame.seconds, frame.clock.time, rows)
 
-    def _result(self, frame: "_Frame", found: Found) -> Result:
+    def _result(self, frame: _Frame, found: Found) -> Result:
         self._clock = frame.clock
         given = frame.given
         ids = found.ids.astype(int)

@@ -109,7 +109,7 @@ def device_named(name: Any) -> Any:
     platform, _, index = name.lower().partition(":")
     try:
         return jax.local_devices(backend=platform)[int(index or 0)]
-    except (RuntimeError, IndexError, ValueError):
+    except RuntimeError, IndexError, ValueError:
         raise InputError(
             f"device is {name!r}, which JAX does not find; a GPU needs the cuda12 or cuda13 extra"
         ) from None

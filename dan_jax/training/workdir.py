@@ -49,7 +49,7 @@ def _claim(record: epath.Path, run: Tree) -> None:
 def _conflict(text: bytes, run: Tree) -> str | None:
     try:
         stored = dict(_flatten(_upgraded(json.loads(text))))
-    except (ValueError, LookupError, TypeError):
+    except ValueError, LookupError, TypeError:
         stored = {}
     if stored.get("format_version") != FORMAT_VERSION:
         return f"its {CONFIG_NAME} is not from this version of dan_jax"

@@ -33,7 +33,7 @@ class Signature(NamedTuple):
     shapes: tuple[tuple[tuple[int, ...], np.dtype], ...]
 
     @classmethod
-    def of(cls, *arguments: object) -> "Signature":
+    def of(cls, *arguments: object) -> Signature:
         leaves, structure = jax.tree.flatten(arguments)
         return cls(structure, tuple((leaf.shape, leaf.dtype) for leaf in map(narrowed, leaves)))
 

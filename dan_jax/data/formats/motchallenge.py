@@ -34,7 +34,7 @@ def read_info(folder: pathlib.Path) -> Info:
     parser = configparser.ConfigParser(interpolation=None, strict=False, inline_comment_prefixes=(";", "#"))
     try:
         parser.read(folder / INFO, encoding="utf-8-sig")
-    except (configparser.Error, UnicodeDecodeError):
+    except configparser.Error, UnicodeDecodeError:
         raise InputError(f"{folder / INFO}: must be UTF-8 text with name=value lines under [Sequence]") from None
     entries = {name: value.strip('"') for section in parser.values() for name, value in section.items()}
 

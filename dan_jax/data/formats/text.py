@@ -55,7 +55,7 @@ def read(path: pathlib.Path, class_names: tuple[str, ...] = (), ids: bool = True
             return _parse(path, file, dialect, class_names)
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from None
-    except (UnicodeDecodeError, csv.Error):
+    except UnicodeDecodeError, csv.Error:
         raise InputError(f"{path}: is not a table in UTF-8 text; save it as CSV UTF-8") from None
 
 

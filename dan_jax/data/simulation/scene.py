@@ -22,23 +22,23 @@ class Scene:
     embeddings: np.ndarray | None = None
 
     @classmethod
-    def exact(cls, truth: Boxes, rate: float) -> "Scene":
+    def exact(cls, truth: Boxes, rate: float) -> Scene:
         """Objects with their true boxes as detections."""
         return cls(truth, truth, rate)
 
-    def replace(self, **fields: Boxes | float | np.ndarray | None) -> "Scene":
+    def replace(self, **fields: Boxes | float | np.ndarray | None) -> Scene:
         return dataclasses.replace(self, **fields)  # type: ignore[arg-type]
 
-    def keeping(self, rows: np.ndarray) -> "Scene":
+    def keeping(self, rows: np.ndarray) -> Scene:
         embeddings = None if self.embeddings is None else self.embeddings[rows]
         return self.replace(detections=self.detections[rows], embeddings=embeddings)
 
-    def changing(self, change: Callable[[Boxes], np.ndarray]) -> "Scene":
+    def changing(self, change: Callable[[Boxes], np.ndarray]) -> Scene:
         """The scene with new corners for its detections and its truth alike."""
         detections, truth = (boxes.replace(corners=change(boxes)) for boxes in (self.detections, self.truth))
         return self.replace(detections=detections, truth=truth)
 
-    def adding(self, detections: Boxes) -> "Scene":
+    def adding(self, detections: Boxes) -> Scene:
         """More detections. A scene with embeddings has none for them, and stays as it is."""
         if self.embeddings is not None:
             return self

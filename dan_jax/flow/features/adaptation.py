@@ -36,10 +36,10 @@ class Embeddings(NamedTuple):
     weight: Float[Array, " n"]  # Of the first sum. It is 0 for a track that was never embedded.
 
     @classmethod
-    def of(cls, embeddings: Float[Array, "width n"], weights: Array) -> "Embeddings":
+    def of(cls, embeddings: Float[Array, "width n"], weights: Array) -> Embeddings:
         return cls(embeddings * weights, embeddings * weights, weights)
 
-    def then(self, later: "Embeddings", matched: Array) -> "Embeddings":
+    def then(self, later: Embeddings, matched: Array) -> Embeddings:
         """The sums with `later` added. Where it was not `matched`, they begin with it."""
         fading, recent_fading = (matched * rate ** (later.weight > 0) for rate in (_FADING, _RECENT_FADING))
         return Embeddings(
@@ -57,7 +57,7 @@ class Separation(NamedTuple):
     squares: Float[Array, "pairings measures"]
 
     @classmethod
-    def of(cls, similarities: Float[Array, "measures tracks n"], own: Array, others: Array) -> "Separation":
+    def of(cls, similarities: Float[Array, "measures tracks n"], own: Array, others: Array) -> Separation:
         """`own` and `others` weigh the (tracks, n) pairs of each detection with its track, and with another."""
         xp = similarities.__array_namespace__()
         nearest = xp.where(others > 0, similarities, -1).max(1, keepdims=True)
@@ -104,7 +104,7 @@ class Adaptation(NamedTuple):
     unfitted: Float[Array, ""]  # and the frames since.
 
     @classmethod
-    def blank(cls, width: int) -> "Adaptation":
+    def blank(cls, width: int) -> Adaptation:
         def zeros(*shape: int) -> np.ndarray:
             return np.zeros(shape, np.float32)
 
@@ -129,7 +129,7 @@ class Adaptation(NamedTuple):
         parts = [unit(embeddings.lasting), self.project(embeddings.lasting), self.project(embeddings.recent)]
         return parts[0].__array_namespace__().stack(parts)
 
-    def adding(self, before: Array, seen: Array, weights: Array, separation: Separation) -> "Adaptation":
+    def adding(self, before: Array, seen: Array, weights: Array, separation: Separation) -> Adaptation:
         """The sums after a frame whose (width, n) embeddings `seen` joined tracks with the sums `before`."""
         xp = weights.__array_namespace__()
         means = unit(before)
@@ -148,7 +148,7 @@ class Adaptation(NamedTuple):
             ),
         )
 
-    def refitted(self) -> "Adaptation":
+    def refitted(self) -> Adaptation:
         """The same with the metric of its sums. Steps never call this: do so every `REFIT_FRAMES`, outside `jit`."""
         import scipy.linalg  # A stream of boxes alone never needs it, and it is slow to load.
 

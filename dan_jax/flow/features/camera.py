@@ -24,13 +24,13 @@ class Motion(NamedTuple):
     zoom: Float[Array, " n"]
 
     @classmethod
-    def none(cls, count: int) -> "Motion":
+    def none(cls, count: int) -> Motion:
         return cls(np.zeros((2, count), np.float32), np.ones(count, np.float32))
 
     def of(self, boxes: Float[Array, "... 4 n"]) -> Array:
         return boxes * self.zoom + self.shift.__array_namespace__().concat([self.shift, 0 * self.shift])
 
-    def then(self, later: "Motion") -> "Motion":
+    def then(self, later: Motion) -> Motion:
         return Motion(self.shift * later.zoom + later.shift, self.zoom * later.zoom)
 
 
@@ -41,7 +41,7 @@ class Path(NamedTuple):
     factor: np.ndarray | None = None  # None for 1 throughout.
 
     @classmethod
-    def of(cls, steps: np.ndarray) -> "Path":
+    def of(cls, steps: np.ndarray) -> Path:
         """From a `STEP` for every frame."""
         shifts = steps["shift"].T.astype(float)
         factor = np.cumprod(1 + steps["growth"].astype(float) + 1j * steps["roll"])
@@ -59,7 +59,7 @@ class Path(NamedTuple):
         boxes = boxes if self.factor is None else _turned(boxes, self.factor[frames])
         return np.vstack([boxes[:2] + self.shift.take(frames, 1), boxes[2:]])
 
-    def plus(self, drift: Float[np.ndarray, "2 frames"]) -> "Path":
+    def plus(self, drift: Float[np.ndarray, "2 frames"]) -> Path:
         """The path that also takes out a `drift` of the steadied scene."""
         if self.factor is not None:
             drift = _turned(drift, self.factor)

@@ -26,7 +26,7 @@ class Features:
     values: Float[Array, "features n"]
 
     @classmethod
-    def of(cls, *groups: "Features", **named: "Features | Array") -> "Features":
+    def of(cls, *groups: Features, **named: Features | Array) -> Features:
         """Joins groups and single features. A keyword names a feature, or prefixes a group's names.
 
         What has one column, such as a feature of the whole scene, is repeated.
@@ -39,7 +39,7 @@ class Features:
         return cls(tuple(name for part in parts for name in part.names), xp.concat(rows))
 
     @classmethod
-    def labelled(cls, values: Array, *axes: Collection[str]) -> "Features":
+    def labelled(cls, values: Array, *axes: Collection[str]) -> Features:
         """Names an array's rows by a label for each place along each of its leading axes."""
         names = tuple(map(".".join, itertools.product(*axes)))
         assert values.shape[:-1] == tuple(map(len, axes)), (values.shape, axes)
@@ -48,19 +48,19 @@ class Features:
     def __getitem__(self, name: str) -> Array:
         return self.values[self.names.index(name)]
 
-    def select(self, names: Sequence[str]) -> "Features":
+    def select(self, names: Sequence[str]) -> Features:
         """These features, in this order. Neighbours are sliced together, which compiles to little."""
         rows = [self.names.index(name) for name in names]
         runs = np.split(rows, np.flatnonzero(np.diff(rows) != 1) + 1)
         parts = [self.values[run[0] : run[-1] + 1] for run in runs]
         return Features(tuple(names), self.values.__array_namespace__().concat(parts))
 
-    def group(self, prefix: str) -> "Features":
+    def group(self, prefix: str) -> Features:
         """The features that `of` was given under this keyword."""
         chosen = self.select([name for name in self.names if name.startswith(prefix + ".")])
         return Features(tuple(name.removeprefix(prefix + ".") for name in chosen.names), chosen.values)
 
-    def holding(self, values: Array) -> "Features":
+    def holding(self, values: Array) -> Features:
         """Other values under the same names."""
         return Features(self.names, values)
 

@@ -27,7 +27,7 @@ class Statistics(NamedTuple):
     band_length: Float[Array, "bands n"]  # and the sum of their tracks' log lengths.
 
     @classmethod
-    def terms(cls, tracklet: Tracklet, motion: Features, missed: Array, cut: Array) -> "Statistics":
+    def terms(cls, tracklet: Tracklet, motion: Features, missed: Array, cut: Array) -> Statistics:
         """What each tracklet's last box adds. `missed` is whether it came after a gap."""
         xp = tracklet.hits.__array_namespace__()
         seen = tracklet.last.features
@@ -41,7 +41,7 @@ class Statistics(NamedTuple):
         bands = _bands(seen["probability"])
         return cls(every, steady.holding(steady.values * weight), bands, bands * xp.log(tracklet.hits))
 
-    def adding(self, terms: "Statistics", members: Float[Array, "n classes"]) -> "Statistics":
+    def adding(self, terms: Statistics, members: Float[Array, "n classes"]) -> Statistics:
         """The sums after a frame, whose boxes are marked in their classes' columns."""
         xp = members.__array_namespace__()
         fading = xp.minimum(_MEMORY / (self.every["weight"] + 1), 1)

@@ -54,7 +54,7 @@ class Tracklet(NamedTuple):
         sizes = position[:, 2:] + velocity[:, 2:] * xp.minimum(seconds, 0.5)
         return xp.concat([places, xp.clip(sizes, self.last.box[2:] / 2, self.last.box[2:] * 2)], axis=1)
 
-    def moved(self, camera: Motion) -> "Tracklet":
+    def moved(self, camera: Motion) -> Tracklet:
         """The same tracklets after the picture moved."""
         box = camera.of(self.last.box)
         belief = self.belief._replace(

@@ -20,7 +20,7 @@ class Votes(NamedTuple):
     lead: Float[Array, " n"]  # The weight of each.
     second: Float[Array, " n"]
 
-    def adding(self, classes: Array, probabilities: Array, matched: Array) -> "Votes":
+    def adding(self, classes: Array, probabilities: Array, matched: Array) -> Votes:
         """The votes after one more box. Where that was not `matched`, it is the first."""
         weight = probabilities + _LEAST_WEIGHT
         leader = jnp.where(matched, self.leader, classes)

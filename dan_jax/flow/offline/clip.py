@@ -38,7 +38,7 @@ class Clip:
     shots: Int[np.ndarray, " frames"]  # The number of cuts that they show, up to each.
 
     @classmethod
-    def of(cls, boxes: Boxes, rate: float, state: State, class_numbers: np.ndarray, view: View | None = None) -> "Clip":
+    def of(cls, boxes: Boxes, rate: float, state: State, class_numbers: np.ndarray, view: View | None = None) -> Clip:
         """`state` is the online tracker's after the boxes, whose classes it knows by `class_numbers`."""
         frames, starts, counts = np.unique(boxes.frames, return_index=True, return_counts=True)
         score_range = ScoreRange.of(boxes)
@@ -72,7 +72,7 @@ class Clip:
             shots=steps["cut"].cumsum().astype(int),
         )
 
-    def doubting(self, doubt: np.ndarray) -> "Clip":
+    def doubting(self, doubt: np.ndarray) -> Clip:
         return dataclasses.replace(self, features=with_doubt(self.features, doubt))
 
     def steadied(self, path: Path) -> np.ndarray:

@@ -38,7 +38,7 @@ class Looks(NamedTuple):
     weight: Float[np.ndarray, " n"]
 
     @classmethod
-    def of(cls, clip: Clip, order: np.ndarray, spans: Spans) -> "Looks":
+    def of(cls, clip: Clip, order: np.ndarray, spans: Spans) -> Looks:
         assert clip.adaptation
         backs = np.arange(_HISTORY)
         rows = order.take(spans.last[:, None] - spans.direction * backs, mode="clip")
@@ -49,7 +49,7 @@ class Looks(NamedTuple):
         embeddings = Embeddings(lasting, recent, np.bincount(owners, weights[0], len(rows)))
         return cls(np.ascontiguousarray(clip.adaptation.directions(embeddings).transpose(2, 0, 1)), embeddings.weight)
 
-    def likeness(self, sources: np.ndarray, later: "Looks", targets: np.ndarray) -> Likeness:
+    def likeness(self, sources: np.ndarray, later: Looks, targets: np.ndarray) -> Likeness:
         cosines = np.vecdot(self.directions[sources], later.directions[targets])
         return Likeness(similarity(cosines), self.weight[sources], later.weight[targets])
 

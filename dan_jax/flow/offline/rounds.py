@@ -30,7 +30,7 @@ from dan_jax.flow.offline.recognising import Looks, swaps
 from dan_jax.flow.offline.summaries import Spans, as_tracklets
 from dan_jax.flow.online.tracker import Links
 from dan_jax.flow.rivals import among_rivals
-from dan_jax.flow.solver import match, solve
+from dan_jax.flow.solver import match, paths
 from sort_jax.arrays import Array
 from sort_jax.runtime.programs import program, resident
 from sort_jax.slots import capacity, take
@@ -99,7 +99,7 @@ def improve(
     record: Callable[[RoundGraph], None] | None = None,
 ) -> Linked:
     """Runs the `rounds` after the first, which gave `links`."""
-    numbers = _paths(links)
+    numbers = paths(links.previous)
     path = clip.camera.plus(_camera_path(clip, numbers)) if follow_camera else clip.camera
     if clip.adaptation and rounds:
         chances = links.chances.copy()
@@ -109,17 +109,12 @@ def improve(
         taking_part = np.where(np.bincount(numbers)[numbers] >= shortest, numbers, -1)
         if taking_part.max() >= 0:
             links = _relink(clip.doubting(_doubt(links)), path, weights, links, taking_part, sure, record)
-            numbers = _paths(links)
+            numbers = paths(links.previous)
     return Linked(numbers, _doubt(links), path)
 
 
 def _doubt(links: Links) -> np.ndarray:
     return (1 - links.chances) * (links.previous >= 0)
-
-
-def _paths(links: Links) -> np.ndarray:
-    rows = np.flatnonzero(links.previous >= 0)
-    return solve(links.previous[rows], rows, -np.ones(len(rows)), np.zeros(len(links.previous)))
 
 
 def _camera_path(clip: Clip, numbers: np.ndarray) -> np.ndarray:

@@ -27,11 +27,11 @@ class Arrivals(NamedTuple):
     view: View
 
     @classmethod
-    def join(cls, parts: list["Arrivals"]) -> "Arrivals":
+    def join(cls, parts: list[Arrivals]) -> Arrivals:
         boxes, links, views = zip(*parts, strict=True)
         return cls(Boxes.join(boxes), Links(*map(np.concatenate, zip(*links, strict=True))), View.join(list(views)))
 
-    def since(self, tick: int) -> "Arrivals":
+    def since(self, tick: int) -> Arrivals:
         start = self.boxes.rows(tick).start
         boxes = self.boxes[start:]
         view = self.view.last(len(boxes), len(np.unique(boxes.frames)))

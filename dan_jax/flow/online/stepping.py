@@ -41,7 +41,7 @@ class Frames(NamedTuple):
     elapsed: Float[np.ndarray, "streams frames"]
     steps: np.ndarray | None  # The camera's `STEP` for each stream and frame, where pictures show it.
 
-    def of_streams(self, streams: slice) -> "Frames":
+    def of_streams(self, streams: slice) -> Frames:
         rows = slice(self.counts[: streams.start].sum(), self.counts[: streams.stop].sum())
         boxes = self.corners[rows], self.scores[rows], self.classes[rows], self.embeddings[rows]
         steps = None if self.steps is None else self.steps[streams]

@@ -42,7 +42,7 @@ class Candidates(NamedTuple):
 def candidates(
     boxes: Boxes,
     gate: Gate,
-    embedder: "Embedder | None" = None,
+    embedder: Embedder | None = None,
     embeddings: np.ndarray | None = None,
     points: Trajectories | None = None,
 ) -> Candidates:
@@ -68,14 +68,14 @@ class NetworkFlow:
     variables: archive.Tree
     gate: Gate
     window: int  # Frames in a sliding window.
-    embedder: "Embedder | None" = None  # For the image terms.
+    embedder: Embedder | None = None  # For the image terms.
 
     def save(self, path: str | os.PathLike[str]) -> None:
         model = {name: getattr(self.model, name) for name in ("hidden", "cover", "appearance", "affinity", "alfd")}
         archive.save(path, _KIND, self.variables, {"model": model, "gate": vars(self.gate), "window": self.window})
 
     @classmethod
-    def load(cls, path: str | os.PathLike[str], embedder: "Embedder | None" = None) -> Self:
+    def load(cls, path: str | os.PathLike[str], embedder: Embedder | None = None) -> Self:
         """Reads a weights file or a run's folder. Image terms need the `embedder` they were trained with."""
         variables, settings, _ = archive.load(path, _KIND)
         model = Costs(**settings["model"] | {"hidden": tuple(settings["model"]["hidden"])})

@@ -48,7 +48,7 @@ class Identities(NamedTuple):
     ids: Int[np.ndarray, " tracks"] = np.zeros(0, int)  # 0 until first output, so that ids have no holes.
     issued: int = 0
 
-    def following(self, tracks: np.ndarray, dropped: int) -> "Identities":
+    def following(self, tracks: np.ndarray, dropped: int) -> Identities:
         """Those of the next window, which lacks this one's first `dropped` nodes.
 
         A track inherits from the one with which it shares the most nodes.
@@ -62,7 +62,7 @@ class Identities(NamedTuple):
         ids[new] = self.ids[old]
         return Identities(tracks, ids, self.issued)
 
-    def output(self, nodes: slice) -> tuple["Identities", np.ndarray]:
+    def output(self, nodes: slice) -> tuple[Identities, np.ndarray]:
         """Gives ids to the tracks of these nodes that have none, and returns the nodes' ids."""
         tracks = self.tracks[nodes]
         used = tracks[tracks >= 0]

@@ -36,7 +36,7 @@ class Camera(NamedTuple):
     usual: np.ndarray = np.zeros(STEP.itemsize // 4, np.float32)  # Running means: of the steps,
     agreement: np.ndarray = np.zeros(2)  # and of the share of tiles that agreed, with its weight.
 
-    def seeing(self, image: np.ndarray, corners: np.ndarray, seconds: float) -> tuple["Camera", np.ndarray]:
+    def seeing(self, image: np.ndarray, corners: np.ndarray, seconds: float) -> tuple[Camera, np.ndarray]:
         """The state after a frame with objects at `corners`, and one `STEP`."""
         later = sketch(image, corners)
         if not len(self.sketch):

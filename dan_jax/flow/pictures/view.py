@@ -16,22 +16,22 @@ class View(NamedTuple):
     steps: np.ndarray  # A `STEP` into each frame that has boxes.
 
     @classmethod
-    def blind(cls, boxes: int, frames: int, width: int = 0) -> "View":
+    def blind(cls, boxes: int, frames: int, width: int = 0) -> View:
         return cls(np.zeros((boxes, width), np.float32), np.zeros(frames, STEP))
 
     @classmethod
-    def join(cls, views: list["View"]) -> "View":
+    def join(cls, views: list[View]) -> View:
         width = views[-1].embeddings.shape[1]
         return cls(*map(np.concatenate, zip(*(view.widened(width) for view in views), strict=True)))
 
     @classmethod
-    def from_arrays(cls, arrays: dict[str, np.ndarray]) -> "View":
+    def from_arrays(cls, arrays: dict[str, np.ndarray]) -> View:
         return cls(arrays["embeddings"], arrays["steps"].view(STEP))
 
     def as_arrays(self) -> dict[str, np.ndarray]:
         return {"embeddings": self.embeddings, "steps": self.steps.view(np.float32)}
 
-    def widened(self, width: int) -> "View":
+    def widened(self, width: int) -> View:
         """A view from before there were embeddings, with room for them."""
         return (
             self
@@ -39,7 +39,7 @@ class View(NamedTuple):
             else self._replace(embeddings=np.zeros((len(self.embeddings), width), np.float32))
         )
 
-    def last(self, boxes: int, frames: int) -> "View":
+    def last(self, boxes: int, frames: int) -> View:
         return View(self.embeddings[len(self.embeddings) - boxes :], self.steps[len(self.steps) - frames :])
 
 

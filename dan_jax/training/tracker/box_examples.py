@@ -37,7 +37,7 @@ class BoxExamples:
     lasts: Float[Array, " n"]  # For a track with no id: how far it deserves one.
     weights: Float[Array, " n"]
 
-    def sampled(self, network: Network, rng: np.random.Generator) -> "BoxExamples":
+    def sampled(self, network: Network, rng: np.random.Generator) -> BoxExamples:
         """Draws boxes by how wrong the network is on them, and weighs them to make up for that."""
         inputs = inputs_of(network, self.names, self.rows)
         outputs = outputs_of(network, inputs)

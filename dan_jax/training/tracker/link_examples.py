@@ -39,7 +39,7 @@ class LinkExamples:
     labels: Float[Array, " *links"]
     weights: Float[Array, " *links"]
 
-    def sampled(self, network: Network, rng: np.random.Generator) -> "LinkExamples":
+    def sampled(self, network: Network, rng: np.random.Generator) -> LinkExamples:
         """Drops most easy links, and cuts the others into groups that keep rivals together."""
         inputs = inputs_of(network, self.names, self.rows)
         logits = outputs_of(network, inputs)["logit"].astype(float)
