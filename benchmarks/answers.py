@@ -77,7 +77,7 @@ def main():
         hota[name] = dict(zip(MODES, (online, delayed, offline), strict=True))
         hota[name]["share of the gain"] = 100 * (delayed - online) / (offline - online)
         for mode, each in tracks.items():
-            weighed[mode] += map(links, sequences, each)
+            weighed[mode] += map(links, sequences, each, strict=True)
         if name.startswith("mot17"):
             tracks["ByteTrack"] = peer(name, sequences, "ByteTrack (pyxtrackers)")[1]
             counts |= {f"{name}, {mode}": count_errors(sequences, each) for mode, each in tracks.items()}

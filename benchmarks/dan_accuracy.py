@@ -76,11 +76,11 @@ def main():
     usable = [
         s.detections[association.usable(s.detections, association.init(0).scores, RULES["default"])] for s in sequences
     ]
-    features, rows = list(map(embedder.embed_sequence, sequences, usable)), {}
+    features, rows = list(map(embedder.embed_sequence, sequences, usable, strict=True)), {}
     for label, rules in RULES.items():
         tracks = [replay(*inputs, embedder, rules) for inputs in zip(sequences, usable, features, strict=True)]
         rows[label] = score(sequences, tracks)["pooled"] | sum(
-            map(border_errors, sequences, tracks), collections.Counter()
+            map(border_errors, sequences, tracks, strict=True), collections.Counter()
         )
     print(text_table(rows, ("HOTA", "MOTA", "IDF1", "IDSW", "border switches", "border takeovers")))
 

@@ -30,7 +30,7 @@ def of_scored_class(sequence: Sequence, boxes: Boxes) -> Boxes:
 
 
 def judged(sequences: list[Sequence], tracks: list[Boxes]) -> Outcome:
-    tracks = list(map(of_scored_class, sequences, tracks))
+    tracks = list(map(of_scored_class, sequences, tracks, strict=True))
     ids = 0
     objects = 0
     for sequence, boxes in zip(sequences, tracks, strict=True):

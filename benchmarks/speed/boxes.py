@@ -80,7 +80,7 @@ def cameras(scenes, together):
     views = zip(*feeds, strict=True)
 
     def apart(frames):
-        return list(map(dan_jax.Tracker.update, bank.trackers, frames))
+        return list(map(dan_jax.Tracker.update, bank.trackers, frames, strict=True))
 
     return Work(lambda: map(bank.update if together else apart, itertools.islice(views, 20)), 20 * CAMERAS)
 

@@ -47,7 +47,7 @@ def text_table(rows: Mapping[str, Row], columns: Iterable[str] = COLUMNS) -> str
     lines += [[_plain(label), *(cell(name, row.get(name)) for name in columns)] for label, row in rows.items()]
     widths = [max(3, *map(len, column)) for column in zip(*lines, strict=True)]
     lines.insert(1, ["-" * widths[0], *("-" * (width - 1) + ":" for width in widths[1:])])
-    padded = ([label.ljust(widths[0]), *map(str.rjust, cells, widths[1:])] for label, *cells in lines)
+    padded = ([label.ljust(widths[0]), *map(str.rjust, cells, widths[1:], strict=True)] for label, *cells in lines)
     return "\n".join(f"| {' | '.join(cells)} |" for cells in padded)
 
 

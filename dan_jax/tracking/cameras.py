@@ -44,7 +44,7 @@ class Cameras:
         columns = [[None] * count if column is None else column for column in arguments]
         if any(len(column) != count for column in columns):
             raise InputError(f"there are {count} cameras; give each argument one entry for each")
-        frames = list(map(Tracker._read, self.trackers, *columns))
+        frames = list(map(Tracker._read, self.trackers, *columns, strict=True))
         for tracker, frame in zip(self.trackers, frames, strict=True):
             tracker._begin(frame)
         counts = [len(frame.detections.scores) for frame in frames]
@@ -58,7 +58,7 @@ class Cameras:
         assert chances is not None
         parts = itertools.starmap(slice, itertools.pairwise(itertools.accumulate(counts, initial=0)))
         found = (Found(ids[own], corners[own], voted[own], chances[own]) for own in parts)
-        return list(map(Tracker._result, self.trackers, frames, found))
+        return list(map(Tracker._result, self.trackers, frames, found, strict=True))
 
     def warm_up(self, max_boxes: int = 64, image: Any = None, embeddings: Any = None) -> None:
         """`Tracker.warm_up`, for the step of all the cameras."""

@@ -151,9 +151,16 @@ def update_together(
     plain = all(image is None and embeddings is None for image, embeddings in extras)
     if not plain or any(stream.memory.embedding_width or stream.delay for stream in streams):
         # Here a step's cost lies in what is the stream's own, so a batch would save nothing.
-        parts = (Detections(*(column[rows] for column in detections)) for rows in map(slice, bounds, bounds[1:]))
-        return Found(*map(np.concatenate, zip(*map(FlowStream.update, streams, parts, extras, seconds), strict=True)))
-    elapsed = np.array(list(map(FlowStream.elapsed, streams, seconds, counts.tolist())))
+        parts = (
+            Detections(*(column[rows] for column in detections))
+            for rows in map(slice, bounds[:-1], bounds[1:], strict=True)
+        )
+        return Found(
+            *map(
+                np.concatenate, zip(*map(FlowStream.update, streams, parts, extras, seconds, strict=True), strict=True)
+            )
+        )
+    elapsed = np.array(list(map(FlowStream.elapsed, streams, seconds, counts.tolist(), strict=True)))
     if not bounds[-1]:
         return as_found(np.zeros(0, FOUND))
     frames = Frames(*detections, detections.corners[:, :0], counts[:, None], elapsed[:, None], None)

@@ -15,7 +15,7 @@ NODES, LINKS = 24, 160
 
 def padded(problem, dtype=np.float32, nodes=NODES, links=LINKS):
     graph = Graph.padded(problem.sources, problem.targets, len(problem.first), nodes, links)
-    costs = map(pad, problem.costs, (links, nodes, nodes, nodes))
+    costs = map(pad, problem.costs, (links, nodes, nodes, nodes), strict=True)
     # Whatever the padding holds must not matter.
     return graph, Flow(
         *(np.where(real, cost, np.nan).astype(dtype) for real, cost in zip(graph.mask, costs, strict=True))

@@ -82,5 +82,7 @@ def _crowding(other: _Rival, own: _Rival) -> Features:
     counts = (other.rows >= 0) & (other.rows != own.rows)
     parts = tuple(jnp.where(counts, part, 0) for part in pairs.values())
     # One reduction for all of them computes each pair's intersection once.
-    largest = jax.lax.reduce(parts, (np.float32(0),) * len(parts), lambda a, b: tuple(map(jnp.maximum, a, b)), (0,))
+    largest = jax.lax.reduce(
+        parts, (np.float32(0),) * len(parts), lambda a, b: tuple(map(jnp.maximum, a, b, strict=True)), (0,)
+    )
     return Features.of(**dict(zip(pairs, largest, strict=True)))

@@ -59,7 +59,7 @@ class Labelled:
         chosen = rows.start + nearest[:count]
 
         def padded(flow: Flow) -> Flow:
-            return Flow(*map(pad, flow, (links, nodes, nodes, nodes)))
+            return Flow(*map(pad, flow, (links, nodes, nodes, nodes), strict=True))
 
         truth = true_flow(sources, targets, self.ids[chosen], boxes.frames[chosen])
         link, *node = loss_weights(sources, targets, self.ids[chosen], truth, **weights)
