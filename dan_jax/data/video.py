@@ -153,10 +153,10 @@ def write_video(path: str | os.PathLike[str], pictures: Iterable[np.ndarray], fr
     ):
         rate = fractions.Fraction(frame_rate).limit_denominator(1001)
         stream = file.add_stream("libx264", rate, {"preset": "veryfast", "crf": "23"})
-        stream.pix_fmt = "yuv420p"
+        stream.codec_context.pix_fmt = "yuv420p"
         stream.codec_context.colorspace = _BT601  # What the conversion from RGB uses. Players would guess.
         for index, picture in enumerate(pictures):
             if index == 0:
-                stream.height, stream.width = picture.shape[:2]
+                stream.codec_context.height, stream.codec_context.width = picture.shape[:2]
             file.mux(stream.encode(av.VideoFrame.from_ndarray(picture, "rgb24")))
         file.mux(stream.encode())

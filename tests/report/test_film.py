@@ -19,7 +19,8 @@ def test_the_film_is_what_browsers_play(scene, tmp_path):
     api.render({"a": tracks, "b": sequence.truth}, path, video=tmp_path / "images", frame_rate=12.5)
     with av.open(str(path)) as file:
         stream = file.streams.video[0]
-        assert (stream.codec.name, stream.pix_fmt, stream.average_rate) == ("h264", "yuv420p", 12.5)
+        codec = stream.codec_context
+        assert (codec.name, codec.pix_fmt, stream.average_rate) == ("h264", "yuv420p", 12.5)
         frames = [frame.to_ndarray(format="rgb24") for frame in file.decode(stream)]
     assert np.shape(frames) == (20, 272, 960, 3)
     assert np.abs(frames[0][250, 20].astype(int) - 128).max() < 5

@@ -150,5 +150,9 @@ def test_a_rollout_marks_the_return_of_an_object_as_right_and_that_of_a_stranger
     rollout = rollouts.roll_out(scene, Weights.load())
     assert set(rollout) == set(APPEARANCE)
     returns = rollout["return"]
-    assert (returns.labels == ~stranger[returns.targets % len(boxes)]).all()
-    assert 0 < returns.labels.mean() < 1
+    asking = returns.targets % len(boxes)
+    # Once the object has its id back, the only lost identity left to weigh is somebody else's.
+    arriving = boxes.frames[asking] == 31
+    assert (returns.labels == (arriving & ~stranger[asking])).all()
+    assert returns.labels.sum() == 2  # Online and offline.
+    assert stranger[asking].any()
