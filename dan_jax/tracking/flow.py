@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import itertools
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING
 
@@ -151,15 +152,10 @@ def update_together(
     plain = all(image is None and embeddings is None for image, embeddings in extras)
     if not plain or any(stream.memory.embedding_width or stream.delay for stream in streams):
         # Here a step's cost lies in what is the stream's own, so a batch would save nothing.
-        parts = (
-            Detections(*(column[rows] for column in detections))
-            for rows in map(slice, bounds[:-1], bounds[1:], strict=True)
-        )
-        return Found(
-            *map(
-                np.concatenate, zip(*map(FlowStream.update, streams, parts, extras, seconds, strict=True), strict=True)
-            )
-        )
+        rows = itertools.starmap(slice, itertools.pairwise(bounds))
+        parts = (Detections(*(column[own] for column in detections)) for own in rows)
+        found = map(FlowStream.update, streams, parts, extras, seconds, strict=True)
+        return Found(*map(np.concatenate, zip(*found, strict=True)))
     elapsed = np.array(list(map(FlowStream.elapsed, streams, seconds, counts.tolist(), strict=True)))
     if not bounds[-1]:
         return as_found(np.zeros(0, FOUND))
